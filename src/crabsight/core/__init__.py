@@ -1,0 +1,1 @@
+"""Photos, geometry, detections, drawing and errors: what every other package shares."""

@@ -1,0 +1,47 @@
+"""What a detector finds in one photo."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.classes import POINT_NAMES
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Objects, best score first, in pixels of the upright full-size photo."""
+
+    boxes: Array  # (n, 4): x0, y0, x1, y1
+    scores: Array  # (n,), 0 to 1
+    labels: Array  # (n,) class names
+    points: Array  # (n, 2, 2): hinge then tip, as x, y; NaN where the class has no such point
+    uncertain: Array  # (n,) bool: another body class came close
+
+    def __post_init__(self) -> None:
+        count = len(self.scores)
+        expected = {"boxes": (count, 4), "points": (count, len(POINT_NAMES), 2)}
+        for name, values in vars(self).items():
+            if values.shape != (shape := expected.get(name, (count,))):
+                raise ValueError(f"{name} has shape {values.shape}, but {count} detections need {shape}")
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, chosen: Array | slice) -> "Detections":
+        """Select by mask, indices or slice, as in `found[found.labels == "tail"]`."""
+        return Detections(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def as_records(self) -> list[dict[str, Any]]:
+        """The `detections` list of a detect record."""
+        records = []
+        boxes, points = self.boxes.astype(float).round(2).tolist(), self.points.astype(float).round(2).tolist()
+        for index, label in enumerate(self.labels.tolist()):
+            record = {"label": label, "score": round(float(self.scores[index]), 4), "box": boxes[index]}
+            if named := {name: xy for name, xy in zip(POINT_NAMES, points[index], strict=True) if not np.isnan(xy[0])}:
+                record["points"] = named
+            if self.uncertain[index]:
+                record["uncertain"] = True
+            records.append(record)
+        return records

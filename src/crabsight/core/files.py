@@ -1,0 +1,71 @@
+"""Finding and writing files."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from crabsight.core.errors import CrabsightError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_SYSTEM_NAMES = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "Thumbs.db", "desktop.ini"}
+
+
+def as_paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(one) for one in given]
+
+
+def files_under(folder: Path, skip: Path | None = None) -> Iterator[Path]:
+    """Files below `folder` in a stable order, without hidden ones, system ones and the sub-folder `skip`."""
+    visited = {skip.resolve()} - {folder.resolve()} if skip else set()  # links are followed, but only once
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = Path(parent).resolve()
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(filter(_is_users, folders))
+        yield from (Path(parent, name) for name in sorted(filter(_is_users, names)))
+
+
+def _is_users(name: str) -> bool:
+    return not name.startswith(".") and name not in _SYSTEM_NAMES
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` on success, so that a kill never leaves half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(files_under(folder))):
+        raise CrabsightError(f"{folder}: already holds something, which is never overwritten. Choose a new --out.")
+
+
+class UniqueNames:
+    """Hands out relative paths whose stems differ even on Windows, since a.jpg and A.png would share a label file."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def like(self, wanted: Path) -> Path:
+        name, copy = wanted, 1
+        while (key := str(name.with_suffix("")).casefold()) in self._taken:
+            copy += 1
+            name = wanted.with_stem(f"{wanted.stem}-{copy}")
+        self._taken.add(key)
+        return name

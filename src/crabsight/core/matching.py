@@ -1,0 +1,61 @@
+"""Pair detections with labels, one photo at a time, as a person checking them would."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.detections import Detections
+from crabsight.core.geometry import box_iou
+
+MATCH_IOU = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Pairing:
+    truth: Detections
+    found: Detections
+    partners: Array  # (found,) index of the true object that each detection covers, or -1
+    ious: Array  # (found,) overlap with that object
+
+    @classmethod
+    def of(cls, truth: Detections, found: Detections) -> "Pairing":
+        """Best score first, as COCO matches; what is left may then pair across classes."""
+        overlap = box_iou(found.boxes, truth.boxes)
+        partners, ious, free = np.full(len(found), -1), np.zeros(len(found)), np.ones(len(truth), bool)
+        for allowed in (found.labels[:, None] == truth.labels, True):
+            eligible = np.where(allowed & (overlap >= MATCH_IOU), overlap, 0)
+            for row in np.flatnonzero(eligible.any(axis=1) & (partners < 0)):
+                column = (eligible[row] * free).argmax()
+                if free[column] and eligible[row, column]:
+                    partners[row], ious[row], free[column] = column, overlap[row, column], False
+        return cls(truth, found, partners, ious)
+
+    @property
+    def outcomes(self) -> list[tuple[str | None, str | None]]:
+        """(true class, reported class) for every object and detection. None stands for background."""
+        true_labels = self.truth.labels.tolist()
+        paired = zip(self.partners.tolist(), self.found.labels.tolist(), strict=True)
+        outcomes: list[tuple[str | None, str | None]]
+        outcomes = [(true_labels[partner] if partner >= 0 else None, label) for partner, label in paired]
+        return outcomes + [
+            (label, None) for label in np.delete(true_labels, self.partners[self.partners >= 0]).tolist()
+        ]
+
+    @property
+    def badness(self) -> float:
+        """One for each mistake, and less than one in all for loose boxes."""
+        return sum(true != reported for true, reported in self.outcomes) + 1 - self.ious[self.ious > 0].min(initial=1)
+
+    def point_errors(self) -> Array:
+        """(found, 5): hinge and tip errors in pixels, the same in percent of the hinge-to-tip length, and the
+        heading's error in degrees. NaN where there is no labelled point of the same class to compare with."""
+        rows = np.flatnonzero(self.partners >= 0)
+        rows = rows[self.found.labels[rows] == self.truth.labels[self.partners[rows]]]
+        true, found = self.truth.points[self.partners[rows]] @ (1, 1j), self.found.points[rows] @ (1, 1j)
+        true_axis, found_axis = np.diff(true), np.diff(found)
+        true_axis[true_axis == 0] = np.nan
+        pixels, turn = abs(found - true), abs(np.angle(found_axis * true_axis.conj(), deg=True))
+        errors = np.full((len(self.found), 5), np.nan)
+        errors[rows] = np.hstack([pixels, 100 * pixels / abs(true_axis), turn])
+        return errors

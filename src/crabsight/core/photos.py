@@ -1,0 +1,145 @@
+"""Photo files in and out. Everything downstream sees upright 8-bit RGB."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pi_heif
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from crabsight.core.arrays import Array, Pixels
+from crabsight.core.errors import CrabsightError, first_line
+from crabsight.core.files import write_file
+
+PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"})
+MAX_PIXELS = 200_000_000
+
+_FORMATS = ("JPEG", "PNG", "BMP", "HEIF", "TIFF", "WEBP")
+# EXIF orientation: whether to swap rows and columns, then OpenCV's flip code.
+_UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
+
+pi_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # refused below instead
+
+
+@dataclass(frozen=True)
+class Photo:
+    """Upright pixels, possibly reduced, with the upright size of the original."""
+
+    pixels: Pixels
+    width: int
+    height: int
+
+    @classmethod
+    def of(cls, pixels: Pixels) -> "Photo":
+        return cls(pixels, pixels.shape[1], pixels.shape[0])
+
+    @property
+    def reduction(self) -> Array:
+        """Pixels here for each pixel of the original, along x and y."""
+        return np.array([self.pixels.shape[1] / self.width, self.pixels.shape[0] / self.height])
+
+    def shrunk(self, long_side: int) -> "Photo":
+        """The same photo with at most `long_side` pixels along either side."""
+        scale = long_side / max(self.pixels.shape[:2])
+        if scale >= 1:
+            return self
+        height, width = (max(1, round(side * scale)) for side in self.pixels.shape[:2])
+        return Photo(cv2.resize(self.pixels, (width, height), interpolation=cv2.INTER_AREA), self.width, self.height)
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a photo file tells without being decoded."""
+
+    width: int  # upright
+    height: int
+    orientation: int  # EXIF's, from 1 to 8
+    taken: datetime | None = None
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as image:
+        header = _header(image)
+        stamp = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+    with suppress(ValueError):
+        return replace(header, taken=datetime.strptime(str(stamp), "%Y:%m:%d %H:%M:%S"))
+    return header
+
+
+def read_photo(path: Path, at_least: int | None = None) -> Photo:
+    """Decode a photo. A JPEG decodes at 1/2, 1/4 or 1/8 scale while its long side keeps `at_least` pixels."""
+    with _opened(path) as image:
+        header = _header(image)
+        if at_least:
+            width, height = (max(1, side * at_least // max(image.size)) for side in image.size)
+            image.draft("RGB", (width, height))
+        pixels = _rgb(image)
+        # Read after decoding: Pillow turns a TIFF itself, and drops the tag when it does.
+        swap, flip = _UPRIGHT.get(_orientation(image), (False, None))
+    if swap:
+        pixels = cv2.transpose(pixels)
+    return Photo(pixels if flip is None else cv2.flip(pixels, flip), header.width, header.height)
+
+
+def encode_jpeg(pixels: Pixels, quality: int = 90) -> bytes:
+    """Bytes rather than a file, because OpenCV cannot open non-ASCII paths on Windows."""
+    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def copy_photo(source: Path, target: Path) -> Path:
+    """Copy a photo so that every tool sees it alike, and return where it went.
+
+    One with an EXIF rotation, which some tools ignore, or in HEIC, which few open, becomes an upright JPEG.
+    """
+    if read_header(source).orientation == 1 and source.suffix.lower() not in {".heic", ".heif"}:
+        write_file(target, source.read_bytes())
+        return target
+    write_file(target.with_suffix(".jpg"), encode_jpeg(read_photo(source).pixels, 95))
+    return target.with_suffix(".jpg")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError:
+        raise CrabsightError(f"{path}: over {MAX_PIXELS // 10**6} megapixels. Save a smaller copy.") from None
+    except FileNotFoundError:
+        raise CrabsightError(f"{path}: no such file. Check the path.") from None
+    except UnidentifiedImageError:
+        raise CrabsightError(f"{path}: not a readable photo. Save it as JPEG or PNG.") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # each decoder has its favourite
+        raise CrabsightError(f"{path}: cannot be read ({first_line(error)}). Copy it again from its source.") from None
+
+
+def _orientation(image: Image.Image) -> int:
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    return orientation if orientation in _UPRIGHT else 1
+
+
+def _header(image: Image.Image) -> Header:
+    orientation = _orientation(image)
+    width, height = image.size
+    if orientation >= 5 and image.format != "TIFF":  # Pillow reports a TIFF's size upright already
+        width, height = height, width
+    return Header(width, height, orientation)
+
+
+def _rgb(image: Image.Image) -> Pixels:
+    if not image.mode.startswith("I"):
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    # Industrial cameras store 10, 12 or 14 bits in a 16-bit file: scale by the depth in use.
+    grey = np.asarray(image).astype(np.uint16)
+    bits = next(depth for depth in (8, 10, 12, 14, 16) if int(grey.max()) < 2**depth)
+    return cv2.cvtColor((grey >> (bits - 8)).astype(np.uint8), cv2.COLOR_GRAY2RGB)
