@@ -1,0 +1,1 @@
+"""Labelled photos: reading label files, class roles and splits."""

@@ -1,0 +1,130 @@
+"""The checks that a dataset goes through before anything uses it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import chain, combinations
+
+from crabsight.core.arrays import Array
+from crabsight.core.errors import CrabsightError
+from crabsight.core.files import PathLike, as_paths
+from crabsight.core.parallel import ahead
+from crabsight.core.photos import read_photo
+from crabsight.data.copies import THUMBNAIL_SIDE, find_copies, thumbnail
+from crabsight.data.groups import Groups, connect, group_photos
+from crabsight.data.labels import LabelledPhoto
+from crabsight.data.problems import Problem, log_problems
+from crabsight.data.reader import Dataset, Reading, read_dataset
+from crabsight.data.roles import class_from_name
+from crabsight.data.sheets import FORMATS
+
+MAX_CLASSES = 1000
+_RARE_BELOW = 10  # objects
+
+
+@dataclass(frozen=True)
+class Audit:
+    """A dataset's usable photos, their groups, and everything that is wrong with it."""
+
+    dataset: Dataset
+    photos: list[LabelledPhoto]
+    groups: Groups
+    problems: list[Problem]
+
+
+def audit(data: PathLike | Sequence[PathLike], reading: Reading | None = None) -> Audit:
+    reading = reading or Reading()
+    dataset, where = read_dataset(data, reading), ", ".join(map(str, as_paths(data)))
+    photos, thumbnails, problems = [], [], list(dataset.problems)
+    for photo, result in zip(dataset.photos, ahead(_thumbnail, dataset.photos), strict=True):
+        if isinstance(result, Problem):
+            problems.append(result)
+        else:
+            photos.append(photo)
+            thumbnails.append(result)
+    copies = find_copies(thumbnails)
+    groups = group_photos(photos, copies, reading.group_by)
+    problems += [*_class_problems(photos, where), *_duplicates(photos, copies), *_leaks(photos, groups)]
+    return Audit(dataset, photos, groups, problems)
+
+
+def load_checked(data: PathLike | Sequence[PathLike], reading: Reading | None = None) -> Audit:
+    """Audit a dataset, log its problems, and refuse it if nothing in it can be used."""
+    checked = audit(data, reading)
+    log_problems(checked.problems)
+    if not any(photo.objects for photo in checked.photos):
+        where = ", ".join(map(str, as_paths(data)))
+        raise CrabsightError(f"{where}: no usable labelled photos. Give photos with labels in {', '.join(FORMATS)}.")
+    return checked
+
+
+def _thumbnail(photo: LabelledPhoto) -> Array | Problem:
+    """Decoding is also the only way to find a truncated photo."""
+    try:
+        return thumbnail(read_photo(photo.path, THUMBNAIL_SIDE))
+    except CrabsightError as error:
+        return Problem("error", "unreadable photo", photo.name, str(error).removeprefix(f"{photo.path}: "))
+
+
+def _class_problems(photos: Sequence[LabelledPhoto], where: str) -> Iterator[Problem]:
+    counts = Counter(one.label for photo in photos for one in photo.objects)
+    if len(counts) > MAX_CLASSES:
+        raise CrabsightError(f"{where}: {len(counts)} classes, over the limit of {MAX_CLASSES}. Merge their names.")
+    example = {one.label: photo.name for photo in reversed(photos) for one in photo.objects}
+    for name, count in counts.items():
+        if count < _RARE_BELOW:
+            message = f"the class {name!r} has only {count} objects. Label more, or correct it if it is a slip."
+            yield Problem("warning", "rare class", example[name], message)
+        if other := _gbk_reading(name):
+            message = f"the class {name!r} reads {other!r} in GBK. If that is right, add --encoding gbk."
+            yield Problem("warning", "garbled class", example[name], message)
+    for common, rarer in combinations([name for name, _ in counts.most_common()], 2):
+        if _look_alike(common, rarer):
+            message = f"the class {rarer!r} is much like {common!r}. If they are one class, rename one."
+            yield Problem("warning", "similar classes", example[rarer], message)
+
+
+def _gbk_reading(name: str) -> str | None:
+    """A short GBK name can be valid UTF-8 too, and then comes out as stray Greek, Cyrillic or accented letters."""
+    if any("\x80" <= letter < "\u0800" for letter in name) and not re.search(r"[A-Za-z][\xc0-\xff]", name):
+        with suppress(UnicodeError):
+            return name.encode().decode("gb2312")
+    return None
+
+
+def _look_alike(first: str, second: str) -> bool:
+    plain = [re.sub(r"[\W_]", "", name.casefold()) for name in (first, second)]
+    one, other = class_from_name(first), class_from_name(second)
+    if plain[0] == plain[1]:
+        return True
+    if one.role and other.role:  # male and female differ by two letters, and on purpose
+        return one.meaning == other.meaning and (one.sex is not None or plain[0].rstrip("s") == plain[1].rstrip("s"))
+    if any(letter.isdigit() for letter in chain(*plain)):
+        return False
+    matcher = SequenceMatcher(None, plain[0], plain[1])
+    return matcher.quick_ratio() == 1 or (matcher.quick_ratio() >= 0.8 and matcher.ratio() >= 0.8)
+
+
+def _duplicates(photos: Sequence[LabelledPhoto], copies: Sequence[tuple[int, int]]) -> Iterator[Problem]:
+    for index, leader in enumerate(connect(len(photos), copies)):
+        if index != leader:
+            message = f"is a copy or near copy of {photos[leader].name}. It adds little, and is kept in the same split."
+            yield Problem("warning", "duplicate photo", photos[index].name, message)
+
+
+def _leaks(photos: Sequence[LabelledPhoto], groups: Groups) -> Iterator[Problem]:
+    members: dict[str, dict[str, LabelledPhoto]] = defaultdict(dict)
+    for photo, group in zip(photos, groups.names, strict=True):
+        if photo.split:
+            members[group].setdefault(photo.split, photo)
+    for by_split in members.values():
+        if len(by_split) > 1:
+            first, second, *_ = by_split.values()
+            message = (
+                f"is in {first.split}, but {second.name} of the same animal, clip or photo is in {second.split}. "
+                "That inflates scores: move one of them."
+            )
+            yield Problem("warning", "leak", first.name, message)

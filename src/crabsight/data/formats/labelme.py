@@ -1,0 +1,75 @@
+"""Labelme JSON, from 2.x to 5.x, and X-AnyLabeling's dialect of it."""
+
+import base64
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.geometry import bounding_box, ellipse
+from crabsight.data.formats.sheet import MalformedError, Sheet, at, class_name, recorded_size, vertices
+from crabsight.data.labels import LabelledObject, LabelledPhoto
+
+UNCHECKED_FLAG = "unchecked"  # Labelme shows a flag as a box to untick
+
+
+def read_labelme(path: Path, document: dict[str, Any], reread: Callable[[], dict[str, Any]]) -> list[Sheet]:
+    """`reread` parses the file again, so that an embedded photo takes no memory unless it is needed."""
+    with at("imageWidth and imageHeight"):
+        size = recorded_size(document.get("imageWidth"), document.get("imageHeight"))
+    sheet = Sheet(path, str(document.get("imagePath") or ""), size)
+    with at("flags"):
+        sheet.unchecked = bool((document.get("flags") or {}).get(UNCHECKED_FLAG))
+    if document.get("imageData"):
+        sheet.embedded = lambda: base64.b64decode(reread()["imageData"])
+    if not isinstance(document["shapes"], list):
+        raise MalformedError("'shapes' is not a list")
+    for index, shape in enumerate(document["shapes"], 1):
+        with at(f"shape {index}"):
+            label, kind = class_name(shape["label"]), shape.get("shape_type") or "polygon"
+            outline = _outline(kind, vertices([value for x, y in shape["points"] for value in (x, y)]))
+            group = shape.get("group_id")
+            if outline is None:
+                sheet.skipped.append(f"{kind} {label!r}")
+            else:
+                sheet.shapes.append(LabelledObject(label, outline, group=None if group in (None, "") else str(group)))
+    return [sheet]
+
+
+def _outline(kind: str, points: Array) -> Array | None:
+    match kind, len(points):
+        case ("rectangle", 2 | 4) | ("mask", 2):
+            return bounding_box(points).reshape(2, 2)
+        case "circle", 2:  # the centre, then a point on the rim
+            radius = np.linalg.norm(points[1] - points[0])
+            return ellipse(np.concatenate([points[0] - radius, points[0] + radius]))
+        case ("point", 1) | ("rotation" | "oriented_rectangle" | "quadrilateral", 4):
+            return points
+        case "polygon", count if count >= 3:
+            return points
+        case "rectangle" | "circle" | "point" | "polygon" | "rotation" | "oriented_rectangle", count:
+            raise MalformedError(f"a {kind} cannot have {count} points")
+    return None
+
+
+def write_labelme(photo: LabelledPhoto, photo_name: str, *, unchecked: bool = False) -> str:
+    """A point belongs to the smallest shape of its group, so an object that has points is always given one."""
+    numbers: dict[object, int] = {}
+    shapes = []
+    for one in photo.objects:
+        key = one.group if one.group is not None else one if one.points else None
+        group = None if key is None else numbers.setdefault(key, len(numbers) + 1)
+        shapes.append(_shape(one.label, "rectangle" if one.is_box else "polygon", one.outline, group))
+        shapes += [_shape(name, "point", np.array([point]), group) for name, point in one.points.items()]
+    photo_fields = {"imagePath": photo_name, "imageData": None, "imageHeight": photo.height, "imageWidth": photo.width}
+    flags = {UNCHECKED_FLAG: True} if unchecked else {}
+    # Escaped to ASCII, because some Labelme versions read files in the Windows code page.
+    return json.dumps({"version": "5.5.0", "flags": flags, "shapes": shapes, **photo_fields}, indent=1)
+
+
+def _shape(label: str, kind: str, points: Array, group: int | None) -> dict[str, Any]:
+    rounded = points.astype(float).round(3).tolist()
+    return {"label": label, "points": rounded, "group_id": group, "shape_type": kind, "flags": {}}

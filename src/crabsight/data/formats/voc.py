@@ -1,0 +1,60 @@
+"""Pascal VOC XML, as LabelImg and roLabelImg save it. Coordinates are taken as written, with no shift by one."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.geometry import bounding_box
+from crabsight.data.formats.sheet import MalformedError, Sheet, at, class_name, number, recorded_size, turned, vertices
+from crabsight.data.labels import LabelledObject, LabelledPhoto
+
+_SIDES = ("xmin", "ymin", "xmax", "ymax")
+
+
+def read_voc(path: Path, root: Element) -> list[Sheet]:
+    with at("<size>"):
+        size = recorded_size(*(root.findtext(f"size/{side}", "").strip() for side in ("width", "height")))
+    sheet = Sheet(path, root.findtext("filename", "").strip(), size)
+    for index, element in enumerate(root.iterfind("object"), 1):
+        with at(f"object {index}"):
+            sheet.shapes.append(LabelledObject(class_name(element.findtext("name")), _outline(element)))
+    return [sheet]
+
+
+def _outline(element: Element) -> Array:
+    if (rotated := element.find("robndbox")) is not None:
+        x, y, width, height, radians = _numbers(rotated, "cx", "cy", "w", "h", "angle")
+        return turned((x, y) + np.array([[-0.5], [0.5]]) * (width, height), math.degrees(radians))
+    if (box := element.find("bndbox")) is None:
+        raise MalformedError("<bndbox> is missing")
+    return bounding_box(vertices(_numbers(box, *_SIDES))).reshape(2, 2)
+
+
+def _numbers(parent: Element, *tags: str) -> list[float]:
+    values = []
+    for tag in tags:
+        with at(f"<{tag}>"):
+            values.append(number(parent.findtext(tag, "")))
+    return values
+
+
+def write_voc(photo: LabelledPhoto, photo_name: str) -> str:
+    root = Element("annotation")
+    _fill(root, {"filename": photo_name})
+    _fill(SubElement(root, "size"), {"width": photo.width, "height": photo.height, "depth": 3})
+    for one in photo.objects:
+        element = SubElement(root, "object")
+        _fill(element, {"name": one.label, "pose": "Unspecified", "truncated": 0, "difficult": 0})
+        sides = (np.format_float_positional(float(side), 3, trim="-") for side in one.box)
+        _fill(SubElement(element, "bndbox"), dict(zip(_SIDES, sides, strict=True)))
+    indent(root)
+    return tostring(root, encoding="unicode") + "\n"
+
+
+def _fill(parent: Element, children: Mapping[str, object]) -> None:
+    for tag, text in children.items():
+        SubElement(parent, tag).text = str(text)

@@ -1,0 +1,133 @@
+"""YOLO text files: boxes, polygons and poses, with a class list in classes.txt, *.names or a YAML file."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import yaml
+
+from crabsight.core.arrays import Array
+from crabsight.core.classes import POINT_NAMES
+from crabsight.core.geometry import centres, corners, sides
+from crabsight.data.formats.sheet import (
+    MalformedError,
+    Sheet,
+    at,
+    class_name,
+    number,
+    point_rows,
+    vertices,
+    visible_points,
+)
+from crabsight.data.labels import LabelledObject, LabelledPhoto
+
+_ROW = re.compile(r"\s*\d+(\.0*)?([\s,;]+[-+.\deE]+){4}")
+
+
+@dataclass(frozen=True)
+class ClassList:
+    file: Path
+    names: dict[int, str]
+    point_names: tuple[str, ...] = ()
+
+
+def is_class_list(path: Path) -> bool:
+    return path.name.lower() in {"classes.txt", "labels.txt"} or path.suffix.lower() in {".names", ".yaml", ".yml"}
+
+
+def looks_like_rows(text: str) -> bool:
+    return bool(_ROW.match(text))
+
+
+def read_class_list(path: Path, text: str) -> ClassList | None:
+    """None for a YAML file that is about something else."""
+    if path.suffix.lower() not in {".yaml", ".yml"}:
+        lines = enumerate(text.rstrip().splitlines())
+        return ClassList(path, {index: class_name(line) for index, line in lines if line.strip()})
+    try:
+        document = yaml.load(text, yaml.BaseLoader)  # builds only text, so that a class named "no" stays "no"
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise MalformedError(f"line {mark.line + 1 if mark else 1}: not valid YAML") from None
+    if not isinstance(document, dict):
+        return None
+    if "names" not in document:
+        if not isinstance(poses := document.get("classes"), dict):  # X-AnyLabeling's pose_classes.yaml
+            return None
+        with at("classes"):
+            return ClassList(path, dict(enumerate(map(class_name, poses))), tuple(max(poses.values(), key=len)))
+    with at("names"):
+        names = document["names"]
+        if isinstance(names, str):
+            raise MalformedError("not a list")
+        pairs = names.items() if isinstance(names, dict) else enumerate(names)
+        by_index = {int(index): class_name(name) for index, name in pairs}
+    with at("kpt_shape and kpt_names"):
+        named = next(iter(document.get("kpt_names", {}).values()), None)
+        return ClassList(path, by_index, tuple(named or _unnamed_points(int(document.get("kpt_shape", [0])[0]))))
+
+
+def read_yolo(path: Path, text: str, classes: ClassList | None) -> list[Sheet]:
+    """Without a class list, classes are named by their numbers."""
+    sheet = Sheet(path, "", normalised=True)
+    for line_number, line in enumerate(text.splitlines(), 1):
+        if fields := line.partition("#")[0].split():
+            with at(f"line {line_number}"):
+                index, *values = map(number, fields)
+                sheet.shapes.append(_object(_name(index, classes), np.array(values), classes))
+    return [sheet]
+
+
+def _name(index: float, classes: ClassList | None) -> str:
+    if index < 0 or not index.is_integer():
+        raise MalformedError(f"{index:g} is not a class number")
+    if classes and int(index) not in classes.names:
+        raise MalformedError(f"class {index:.0f} is not among the {len(classes.names)} in {classes.file.name}")
+    return classes.names[int(index)] if classes else f"{index:.0f}"
+
+
+def _object(label: str, values: Array, classes: ClassList | None) -> LabelledObject:
+    if len(values) < 4:
+        raise MalformedError(f"{len(values) + 1} values, where a box has 5")
+    if abs(values[:4]).max() > 1.5:
+        raise MalformedError("coordinates must be fractions of the photo's size, from 0 to 1")
+    box, extra = np.array([values[:2] - values[2:4] / 2, values[:2] + values[2:4] / 2]), values[4:]
+    names = classes.point_names if classes else ()
+    if not names and len(extra) % 3 == 0 and 2 in extra[2::3]:  # only a visibility flag can be 2
+        names = _unnamed_points(len(extra) // 3)
+    if names and len(extra) in {2 * len(names), 3 * len(names)}:
+        return LabelledObject(label, box, visible_points(names, extra.reshape(len(names), -1)))
+    if len(extra) <= 1:  # a saved prediction ends with its score
+        if values[2:4].min() < 0:
+            raise MalformedError("the width or height is negative")
+        return LabelledObject(label, box)
+    return LabelledObject(label, vertices(values.tolist(), at_least=3))
+
+
+def _unnamed_points(count: int) -> tuple[str, ...]:
+    if count > 1000:
+        raise MalformedError("over 1000 points to an object")
+    return POINT_NAMES if count == len(POINT_NAMES) else tuple(f"point {index + 1}" for index in range(count))
+
+
+def write_yolo(photo: LabelledPhoto, names: Sequence[str], task: Literal["boxes", "polygons", "poses"]) -> str:
+    size, lines = np.array([photo.width, photo.height]), []
+    for one, box in zip(photo.objects, photo.truth.boxes, strict=True):
+        if task == "polygons":
+            values = (corners(box) if one.is_box else one.outline).clip(0, size) / size
+        else:
+            values = np.array([centres(box), sides(box)]) / size
+        if task == "poses":
+            values = np.append(values, point_rows(one) / (*size, 1))
+        numbers = (np.format_float_positional(value, 8, trim="-") for value in values.ravel())
+        lines.append(f"{names.index(one.label)} {' '.join(numbers)}\n")
+    return "".join(lines)
+
+
+def write_data_yaml(names: Sequence[str], folders: dict[str, str], *, poses: bool) -> str:
+    """`folders` maps train, val and test to their photos."""
+    points = {"kpt_shape": [len(POINT_NAMES), 3], "flip_idx": list(range(len(POINT_NAMES)))} if poses else {}
+    return yaml.safe_dump({**folders, "names": dict(enumerate(names)), **points}, allow_unicode=True, sort_keys=False)

@@ -1,0 +1,65 @@
+"""Labelled photos, whichever tool labelled them."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.classes import POINT_NAMES
+from crabsight.core.detections import Detections
+from crabsight.core.geometry import bounding_box
+
+Split = Literal["train", "valid", "test"]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledObject:
+    """One object, in pixels of the upright full-size photo."""
+
+    label: str
+    outline: Array  # (n, 2): a polygon, or just two opposite corners of a box
+    points: dict[str, tuple[float, float]] = field(default_factory=dict)  # by name, from POINT_NAMES
+    group: int | str | None = None  # objects of one photo that share a group are one animal
+
+    @cached_property
+    def box(self) -> Array:
+        return bounding_box(self.outline)
+
+    @property
+    def is_box(self) -> bool:
+        return len(self.outline) == 2
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledPhoto:
+    path: Path
+    width: int
+    height: int
+    objects: tuple[LabelledObject, ...]
+    split: Split | None = None  # where the user's own layout puts it
+    name: str = ""  # its path within the folder that was read, with forward slashes
+    taken: datetime | None = None
+    orientation: int = 1  # EXIF's
+
+    @cached_property
+    def truth(self) -> Detections:
+        """The labels as a perfect detector would report them."""
+        count, missing = len(self.objects), (np.nan, np.nan)
+        boxes = np.array([one.box for one in self.objects], float).reshape(count, 4)
+        points = [[one.points.get(name, missing) for name in POINT_NAMES] for one in self.objects]
+        return Detections(
+            boxes=boxes.clip(0, (self.width, self.height) * 2),
+            scores=np.ones(count),
+            labels=np.array([one.label for one in self.objects], str),
+            points=np.array(points, float).reshape(count, len(POINT_NAMES), 2),
+            uncertain=np.zeros(count, bool),
+        )
+
+
+def keep_classes(photos: Iterable[LabelledPhoto], names: Container[str]) -> list[LabelledPhoto]:
+    return [replace(photo, objects=tuple(one for one in photo.objects if one.label in names)) for photo in photos]

@@ -1,0 +1,63 @@
+"""Which photo a label file is about."""
+
+import os
+from collections import defaultdict
+from pathlib import Path, PureWindowsPath
+
+from crabsight.core.photos import PHOTO_SUFFIXES
+from crabsight.data.folder import Folder
+from crabsight.data.formats.sheet import Sheet
+
+
+class PhotoIndex:
+    """Photos by name. Recorded paths are only hints: users rename, move and zip their folders."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.paths = [path for path in folder.files if path.suffix.lower() in PHOTO_SUFFIXES]
+        self.by_stem: dict[str, list[Path]] = defaultdict(list)
+        self._by_place: dict[tuple[str, str], list[Path]] = defaultdict(list)
+        self._folders_with: dict[str, set[Path]] = defaultdict(set)
+        for path in self.paths:
+            self.by_stem[path.stem.casefold()].append(path)
+            self._by_place[_plain(path.parent), path.stem.casefold()].append(path)
+            for name in self._folder_names(path):
+                self._folders_with[name].add(path.parent)
+
+    def candidates(self, sheet: Sheet, label_root: Path) -> tuple[int, list[Path]]:
+        """The equally likely photos for `sheet`, after a rank that is 0 for the surest kind of match."""
+        recorded = PureWindowsPath(sheet.photo_name)
+        # Some tools record no suffix, and a name may hold dots of its own.
+        recorded_stem = (recorded.stem if recorded.suffix.lower() in PHOTO_SUFFIXES else recorded.name).casefold()
+        own_stem = "" if sheet.shared else sheet.file.stem.casefold()
+        recorded_folder = sheet.file.parent.joinpath(*recorded.parts[:-1])
+        hints = {part.casefold() for part in (*sheet.file.relative_to(label_root).parts[:-1], *recorded.parts[:-1])}
+        if sheet.shared:  # instances_train2017.json is about the folder train2017
+            hints |= set(sheet.file.stem.casefold().split("_"))
+        searches = (
+            lambda: self._by_place.get((_plain(sheet.file.parent), own_stem), []),
+            lambda: self._by_place.get((_plain(recorded_folder), recorded_stem), []),
+            lambda: self._elsewhere(own_stem, hints),
+            lambda: self._elsewhere(recorded_stem, hints),
+        )
+        for rank, search in enumerate(searches):
+            if found := search():
+                return rank, [path for path in found if path.suffix.lower() == recorded.suffix.lower()] or found
+        return len(searches), []
+
+    def _elsewhere(self, stem: str, hints: set[str]) -> list[Path]:
+        """Photos called `stem` in the folders that best match `hints`, so that labels/A never takes images/B."""
+        found = self.by_stem.get(stem, [])
+        known = hints & self._folders_with.keys()
+        fitting = [path for path in found if known <= self._folder_names(path)]
+        if fitting or (known and set[Path].intersection(*(self._folders_with[name] for name in known))):
+            return fitting
+        best = max((len(known & self._folder_names(path)) for path in found), default=0)
+        return [path for path in found if len(known & self._folder_names(path)) == best]
+
+    def _folder_names(self, photo: Path) -> set[str]:
+        return {part.casefold() for part in photo.parts[len(self.folder.root.parts) : -1]}
+
+
+def _plain(folder: Path) -> str:
+    return os.path.normpath(folder).casefold()

@@ -1,0 +1,144 @@
+"""One reader for any folder or zip of labelled photos."""
+
+import codecs
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from crabsight.core.errors import CrabsightError
+from crabsight.core.files import PathLike, as_paths, write_file
+from crabsight.core.photos import read_header
+from crabsight.data.folder import Folder, scratch_folder
+from crabsight.data.formats.labelme import UNCHECKED_FLAG
+from crabsight.data.formats.sheet import MalformedError, Sheet
+from crabsight.data.labels import LabelledPhoto
+from crabsight.data.layout import Layout
+from crabsight.data.pairing import PhotoIndex
+from crabsight.data.placing import place
+from crabsight.data.problems import Problem
+from crabsight.data.sheets import FORMATS, SheetReader
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Hints that most datasets do not need."""
+
+    images: PathLike | None = None  # a folder or zip with the photos, when they are not beside the labels
+    encoding: str | None = None  # of the label files
+    split_file: PathLike | None = None  # written by `crabsight data split --out`
+    group_by: str = "auto"  # how to tell which photos show one animal: see `group_photos`
+
+
+@dataclass
+class Dataset:
+    photos: list[LabelledPhoto] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    formats: set[str] = field(default_factory=set)
+    unlabelled: list[Path] = field(default_factory=list)
+
+
+def read_dataset(data: PathLike | Sequence[PathLike], reading: Reading | None = None) -> Dataset:
+    """Read and merge folders or zips. Whatever cannot be used is listed in `problems`; no file is changed."""
+    reading, dataset = reading or Reading(), Dataset()
+    try:
+        codecs.lookup(reading.encoding or "utf-8")
+    except LookupError:
+        raise CrabsightError(f"There is no encoding {reading.encoding!r}. Try utf-8 or gbk.") from None
+    index = PhotoIndex(Folder.open(Path(reading.images))) if reading.images else None
+    sources = list(dict.fromkeys(as_paths(data)))
+    for given, prefix in zip(sources, _prefixes(sources), strict=True):
+        folder, start = Folder.open(given), len(dataset.photos)
+        _FolderReader(folder, index or PhotoIndex(folder), reading, dataset).read()
+        dataset.photos[start:] = [replace(photo, name=prefix + photo.name) for photo in dataset.photos[start:]]
+    return dataset
+
+
+def _prefixes(sources: Sequence[Path]) -> list[str]:
+    """What keeps the names of photos from different folders apart."""
+    if len(sources) == 1:
+        return [""]
+    names = [source.resolve().name for source in sources]
+    return [f"{name}/" if names.count(name) == 1 else f"{name} {place}/" for place, name in enumerate(names, 1)]
+
+
+class _FolderReader:
+    def __init__(self, folder: Folder, index: PhotoIndex, reading: Reading, dataset: Dataset) -> None:
+        self._folder, self._index, self._dataset = folder, index, dataset
+        self._sheets = SheetReader(folder, set(index.by_stem), reading.encoding, dataset.problems)
+        self._layout = Layout(folder, Path(reading.split_file) if reading.split_file else None, reading.encoding)
+        self._scratch: Path | None = None
+
+    def read(self) -> None:
+        claims: dict[Path, list[tuple[int, int, Sheet]]] = defaultdict(list)
+        mentioned = set()
+        for format_name, sheet in self._sheets:
+            self._dataset.formats.add(format_name)
+            rank, photos = self._index.candidates(sheet, self._folder.root)
+            mentioned.update(photos)
+            if len(photos) == 1:
+                claims[photos[0]].append((FORMATS.index(format_name), rank, sheet))
+            elif photos:
+                both = " or ".join(map(self._index.folder.shown, photos[:2]))
+                self._error("ambiguous photo", sheet.file, f"may be about {both}. Rename one of them.")
+            else:
+                self._add_without_photo(sheet)
+        for photo, rivals in sorted(claims.items()):
+            best, *others = (sheet for *_, sheet in sorted(rivals, key=lambda claim: claim[:2]))
+            for other in others:
+                message = f"not used, because {self._folder.shown(best.file)} labels {photo.name} too. Keep only one."
+                self._warn("second label file", other.file, message)
+            self._add(photo, photo.relative_to(self._index.folder.root).as_posix(), best)
+
+        damaged = {path.stem for path in self._sheets.malformed}
+        for photo in [] if self._folder.only else self._index.paths:
+            if photo not in mentioned and photo.stem not in damaged:
+                self._dataset.unlabelled.append(photo)
+                message = "has no label file and is left out. If it shows no animal, save an empty label file for it."
+                self._warn("unlabelled photo", photo, message)
+
+    def _add(self, photo: Path, name: str, sheet: Sheet) -> None:
+        if sheet.unchecked:
+            outcome = "used as they are" if sheet.shapes else "none, so the photo is left out"
+            remedy = f"Correct them in Labelme and untick the flag {UNCHECKED_FLAG!r}."
+            self._warn("unchecked proposal", sheet.file, f"a model proposed these labels ({outcome}). {remedy}")
+            if not sheet.shapes:
+                return
+        try:
+            header = read_header(photo)
+            objects = place(sheet, header, lambda kind, message: self._warn_about(sheet, kind, message))
+        except CrabsightError as error:
+            self._error("unreadable photo", photo, str(error).removeprefix(f"{photo}: "))
+        except MalformedError as error:
+            self._error("wrong size", sheet.file, f"{photo.name}: {error}. Label this copy, or restore the original.")
+        else:
+            split = self._layout.split_of(name, sheet)
+            self._dataset.photos.append(LabelledPhoto(photo, objects=objects, split=split, name=name, **vars(header)))
+
+    def _add_without_photo(self, sheet: Sheet) -> None:
+        if sheet.embedded:
+            self._scratch = self._scratch or scratch_folder()
+            name = sheet.file.relative_to(self._folder.root).with_suffix(".jpg")
+            try:
+                write_file(self._scratch / name, sheet.embedded())
+            except (ValueError, TypeError):
+                self._error("malformed", sheet.file, "'imageData' is damaged. Put the photo beside this file.")
+            else:
+                self._add(self._scratch / name, name.as_posix(), sheet)
+            return
+        wanted = sheet.photo_name or f"{sheet.file.stem}.*"
+        self._error(
+            "missing photo", sheet.file, f"its photo {wanted} is missing. Add it, or give its folder as --images."
+        )
+
+    def _warn_about(self, sheet: Sheet, kind: str, message: str) -> None:
+        self._warn(kind, sheet.file, f"{sheet.photo_name}: {message}" if sheet.shared else message)
+
+    def _warn(self, kind: str, file: Path, message: str) -> None:
+        self._dataset.problems.append(Problem("warning", kind, self._shown(file), message))
+
+    def _error(self, kind: str, file: Path, message: str) -> None:
+        self._dataset.problems.append(Problem("error", kind, self._shown(file), message))
+
+    def _shown(self, file: Path) -> str:
+        return self._folder.shown(file) if file.is_relative_to(self._folder.root) else self._index.folder.shown(file)
