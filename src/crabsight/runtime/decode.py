@@ -1,0 +1,53 @@
+"""From a network's cells to objects.
+
+A *shape* is (4, 2): a box's two corners, then the hinge and the tip, so that one map moves them all.
+"""
+
+import cv2
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.geometry import box_iou
+
+SAME_OBJECT_IOU = 0.55
+MAX_DETECTIONS = 1000
+_MAX_CELLS = 5000
+
+
+def boxes_of(shapes: Array) -> Array:
+    return shapes[:, :2].reshape(-1, 4)
+
+
+def shapes_at(cells: Array, offsets: Array) -> Array:
+    """(n, 3) cells of `cell_grid` and their (n, 8) offsets, in strides from the centre, to (n, 4, 2) shapes."""
+    return cells[:, None, :2] + offsets.reshape(-1, 4, 2) * cells[:, None, 2:]
+
+
+def gather(scores: Array, offsets: Array, cells: Array, min_score: float) -> tuple[Array, Array]:
+    """Merge cells into objects, best first, for classes that exclude one another.
+
+    `scores` is (cells, classes) and `offsets` is (cells, 8). Returns shapes and their (n, classes) scores.
+    Suppression picks a leading cell for each object; its neighbours then vote on the shape and the class, which
+    is steadier than the leader alone. A vote fades to nothing at half the leader's score and at IoU 0.5, so the
+    result neither jumps with rounding nor depends on `min_score`.
+    """
+    strength = scores.sum(axis=1)
+    voters = np.flatnonzero(strength > min_score / 2)
+    if len(voters) > _MAX_CELLS:
+        voters = voters[np.argsort(-strength[voters])[:_MAX_CELLS]]
+    if not len(voters):
+        return np.empty((0, 4, 2)), scores[:0]
+    strength, shapes = strength[voters], shapes_at(cells[voters], offsets[voters])
+    boxes = boxes_of(shapes)
+    rectangles = boxes.astype(float)
+    rectangles[:, 2:] -= rectangles[:, :2]
+    kept = cv2.dnn.NMSBoxes(rectangles.tolist(), strength.tolist(), min_score, SAME_OBJECT_IOU)
+    leaders = np.asarray(kept, dtype=int)[:MAX_DETECTIONS]
+
+    votes = np.maximum(box_iou(boxes[leaders], boxes) - 0.5, 0)
+    votes *= np.maximum(np.minimum(strength, strength[leaders, None]) - strength[leaders, None] / 2, 0)
+    total = votes.sum(axis=1)
+    sound = total > 0  # an inside-out box overlaps nothing, not even itself
+    votes = votes[sound] / total[sound, None]
+    shares = votes @ (scores[voters] / strength[:, None])
+    return (votes @ shapes.reshape(-1, 8)).reshape(-1, 4, 2), shares * np.minimum(strength[leaders[sound], None], 1)

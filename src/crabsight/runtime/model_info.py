@@ -1,0 +1,70 @@
+"""The metadata that makes an ONNX file a crabsight model. docs/model-file.md describes the format."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.classes import ObjectClass
+from crabsight.core.errors import CrabsightError
+
+FORMAT_VERSION = 1
+METADATA_KEY = "crabsight"
+BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled"
+
+Precision = Literal["float32", "bfloat16", "int8"]
+
+
+@dataclass(frozen=True)
+class CloseUp:
+    """The second look: a square crop about each part, through the same network."""
+
+    size: int = 96  # side of the crop as the network sees it, in pixels
+    context: float = 1.55  # side of the crop, in long sides of the part
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How a photo is shown to the network."""
+
+    input_size: int  # long side of the whole photo as the network sees it
+    decode_size: int  # long side at which a photo still holds all the detail that the model uses
+    strides: tuple[int, ...]  # cell size of each output level
+    close_up: CloseUp | None = None
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    classes: tuple[ObjectClass, ...]
+    framing: Framing
+    threshold: float = 0.5  # chosen on validation photos
+    precision: Precision = "float32"
+    trained_on: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def slots(self) -> Array:
+        """For each class, which of a cell's boxes is its own. A part overlaps its body, so parts get a second box."""
+        return np.unique([one.role == "part" for one in self.classes], return_inverse=True)[1]
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, ensure_ascii=False)
+
+    @classmethod
+    def from_json(cls, text: str | None, path: Path) -> "ModelInfo":
+        if text is None:
+            raise CrabsightError(f"{path}: not a crabsight model. Use the model.onnx that `crabsight train` wrote.")
+        try:
+            stored = json.loads(text)
+            if stored.pop("format_version") > FORMAT_VERSION:
+                raise CrabsightError(f"{path}: made by a newer crabsight. Upgrade crabsight to open it.")
+            classes = tuple(ObjectClass(**one | {"points": tuple(one["points"])}) for one in stored["classes"])
+            framing = stored["framing"]
+            close_up = framing["close_up"] and CloseUp(**framing["close_up"])
+            framing |= {"strides": tuple(framing["strides"]), "close_up": close_up}
+            return cls(**stored | {"classes": classes, "framing": Framing(**framing)})
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise CrabsightError(f"{path}: its metadata is damaged. Copy or export the model again.") from None

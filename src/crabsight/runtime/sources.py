@@ -1,0 +1,42 @@
+"""The photos and videos that a list of files and folders stands for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from crabsight.core.errors import CrabsightError
+from crabsight.core.files import UniqueNames, files_under
+from crabsight.core.photos import PHOTO_SUFFIXES
+from crabsight.core.video import VIDEO_SUFFIXES
+
+_MEDIA_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    name: Path  # relative and unique within one call, for naming what is made from it
+
+    @property
+    def is_video(self) -> bool:
+        return self.path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def list_sources(given: Iterable[Path], skip: Path | None = None) -> tuple[list[Source], list[CrabsightError]]:
+    """Sources in order, and what is wrong with any of `given`. Folders are searched whole, but for `skip`."""
+    sources: dict[Path, Source] = {}
+    errors, names = [], UniqueNames()
+    for root in given:
+        if root.is_dir():
+            found = {path: path.relative_to(root) for path in files_under(root, skip)}
+            found = {path: name for path, name in found.items() if path.suffix.lower() in _MEDIA_SUFFIXES}
+            if not found:
+                errors.append(CrabsightError(f"{root}: no photos or videos in this folder. Check the path."))
+        elif root.exists():
+            found = {root: Path(root.name)}
+        else:
+            errors.append(CrabsightError(f"{root}: no such file or folder. Check the path."))
+            continue
+        for path, wanted in found.items():
+            sources.setdefault(path, Source(path, names.like(wanted)))
+    return list(sources.values()), errors
