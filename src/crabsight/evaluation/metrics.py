@@ -1,0 +1,121 @@
+"""A model's figures on labelled photos. Rates and AP are in percent."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.detections import Detections
+from crabsight.core.matching import Pairing
+from crabsight.core.parallel import ahead
+from crabsight.core.photos import Photo, read_photo
+from crabsight.data.labels import LabelledPhoto
+from crabsight.evaluation.average_precision import Ranking, mean_over_classes, rank, resampled_photos
+from crabsight.runtime.model_info import ModelInfo
+
+MIN_SCORE = 0.001  # AP needs the whole ranking
+_POINT_ERRORS = ("hinge_pixels", "tip_pixels", "hinge_percent", "tip_percent", "heading_degrees")
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Labelled photos and what a model found in each, down to `MIN_SCORE`."""
+
+    photos: Sequence[LabelledPhoto]
+    found: Sequence[Detections]
+    threshold: float
+
+    @classmethod
+    def run(
+        cls, find: Callable[[Photo, float], Detections], info: ModelInfo, photos: Sequence[LabelledPhoto]
+    ) -> "Evaluation":
+        decoded = ahead(lambda photo: read_photo(photo.path, info.framing.decode_size), photos)
+        return cls(photos, [find(photo, MIN_SCORE) for photo in decoded], info.threshold)
+
+    @cached_property
+    def rankings(self) -> dict[str, Ranking]:
+        return rank([photo.truth for photo in self.photos], self.found)
+
+    @cached_property
+    def pairings(self) -> list[Pairing]:
+        """At the threshold. Classes that nobody labelled in these photos are not held against the model."""
+        return [
+            Pairing.of(photo.truth, found[(found.scores >= self.threshold) & np.isin(found.labels, [*self.rankings])])
+            for photo, found in zip(self.photos, self.found, strict=True)
+        ]
+
+    @cached_property
+    def confusion(self) -> Counter[tuple[str | None, str | None]]:
+        return Counter(outcome for pairing in self.pairings for outcome in pairing.outcomes)
+
+    @cached_property
+    def precisions(self) -> Array:
+        """(1 + classes, 10): AP at each IoU threshold, for the mean over classes and then for each."""
+        return self._precisions(None)[:, 0]
+
+    @cached_property
+    def resampled_precisions(self) -> Array:
+        """(1 + classes, draws, 10): the same for each bootstrap draw of the photos."""
+        return self._precisions(resampled_photos(len(self.photos)))
+
+    def _precisions(self, weights: Array | None) -> Array:
+        by_class = [ranking.average_precision(weights) for ranking in self.rankings.values()]
+        return 100 * np.array([mean_over_classes(by_class), *by_class])
+
+    def summary(self) -> dict[str, Any]:
+        """What `crabsight evaluate --json` writes."""
+        names = list(self.rankings)
+        overall, *by_class = (
+            self._counts(chosen) | _precision_figures(values, draws)
+            for chosen, values, draws in zip(
+                [names, *([name] for name in names)], self.precisions, self.resampled_precisions, strict=True
+            )
+        )
+        errors = np.concatenate([pairing.point_errors() for pairing in self.pairings])
+        return {
+            "photos": len(self.photos),
+            "threshold": self.threshold,
+            "all": overall,
+            "classes": dict(zip(names, by_class, strict=True)),
+            "points": {
+                name: {
+                    "count": len(known),
+                    "median": _rounded(np.median(known)),
+                    "p95": _rounded(np.percentile(known, 95)),
+                }
+                for name, column in zip(_POINT_ERRORS, errors.T, strict=True)
+                if len(known := column[np.isfinite(column)])
+            },
+        }
+
+    def _counts(self, names: Sequence[str]) -> dict[str, Any]:
+        right = sum(self.confusion[name, name] for name in names)
+        objects = sum(count for (true, _), count in self.confusion.items() if true in names)
+        reported = sum(count for (_, found), count in self.confusion.items() if found in names)
+        return {
+            "objects": objects,
+            "precision": _rounded(100 * right / max(reported, 1)),
+            "recall": _rounded(100 * right / objects),
+            "F1": _rounded(200 * right / (objects + reported)),
+        }
+
+
+def _precision_figures(values: Array, draws: Array) -> dict[str, Any]:
+    figures: dict[str, Any] = {}
+    for name, columns in (("AP50", [0]), ("AP75", [5]), ("AP", slice(None))):
+        figures[name] = _rounded(values[columns].mean())
+        figures[f"{name}_interval"] = [_rounded(end) for end in interval(draws[:, columns].mean(axis=1))]
+    return figures
+
+
+def interval(draws: Array) -> Array:
+    """The central 95 % of bootstrap draws along the last axis."""
+    return np.nanpercentile(draws, [2.5, 97.5], axis=-1)
+
+
+def _rounded(value: float) -> float:
+    return round(float(value), 2)

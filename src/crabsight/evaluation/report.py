@@ -1,0 +1,112 @@
+"""The sections of an evaluation report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from crabsight.core.drawing import annotate
+from crabsight.core.fonts import drawable
+from crabsight.core.matching import Pairing
+from crabsight.core.photos import read_photo
+from crabsight.core.report import Picture, Section, plotting
+from crabsight.evaluation.metrics import Evaluation
+from crabsight.evaluation.tables import accuracy_table, points_table
+from crabsight.runtime.model_info import ModelInfo
+
+_GALLERY_SIZE, _GALLERY_SIDE = 12, 520
+
+
+def result_sections(evaluation: Evaluation, summary: dict[str, Any], about: str) -> list[Section]:
+    """`about` says which photos these are."""
+    sections = [
+        Section(
+            "Accuracy",
+            f"{about} Figures are percentages. Precision, recall and F1 count boxes that score at least "
+            f"{evaluation.threshold:g} and overlap a label by IoU 0.5. Brackets hold 95 % bootstrap intervals over "
+            "photos; where many photos show one animal, the true spread is wider.",
+            accuracy_table(summary),
+            pictures=[_precision_recall(evaluation), _confusion(evaluation)],
+        )
+    ]
+    if points := points_table(summary):
+        text = "On the objects that were found. Percentages are of the length from hinge to tip."
+        sections.append(Section("Points", text, points))
+    return [*sections, _gallery(evaluation)]
+
+
+def model_sections(info: ModelInfo) -> list[Section]:
+    framing, history = info.framing, info.trained_on.get("history")
+    facts: dict[str, object] = {
+        "Classes": "; ".join(f"{one.name} ({one.describe()})" for one in info.classes),
+        "Input": f"{framing.input_size} px, levels at strides {', '.join(map(str, framing.strides))}"
+        + (f", then a {framing.close_up.size} px close-up of each part" if framing.close_up else ""),
+        "Precision": info.precision,
+    }
+    facts |= {
+        name.replace("_", " ").capitalize(): value for name, value in info.trained_on.items() if name != "history"
+    }
+    return [Section("Model", facts=facts, pictures=[_training_curves(history)] if history else [], picture_width=900)]
+
+
+def _precision_recall(evaluation: Evaluation) -> Picture:
+    with plotting() as (figure, axes):
+        lines = [axes.plot(*ranking.curve(), drawstyle="steps-pre")[0] for ranking in evaluation.rankings.values()]
+        axes.legend(lines, [drawable(name) for name in evaluation.rankings], loc="lower left")
+        axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.02), ylim=(0, 1.02))
+        return Picture.of(figure, "Precision against recall, at IoU 0.5")
+
+
+def _confusion(evaluation: Evaluation) -> Picture:
+    keys = [*evaluation.rankings, None]
+    counts = np.array([[evaluation.confusion[true, reported] for reported in keys] for true in keys])
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    names = ["(nothing)" if key is None else drawable(key) for key in keys]
+    with plotting() as (figure, axes):
+        axes.imshow(shares, cmap="GnBu", vmin=0, vmax=1)
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.6 else "black"
+            axes.text(column, row, counts[row, column], ha="center", va="center", color=colour)
+        axes.set_xticks(range(len(keys)), names, rotation=40, ha="right")
+        axes.set_yticks(range(len(keys)), names)
+        axes.set(xlabel="Reported", ylabel="Labelled")
+        return Picture.of(figure, "Confusion matrix at the threshold")
+
+
+def _training_curves(history: Sequence[dict[str, Any]]) -> Picture:
+    steps = [entry["step"] for entry in history]
+    with plotting(2, (10, 3.4)) as (figure, (left, right)):
+        for axes, key, label in ((left, "loss", "Training loss"), (right, "validation", "Validation, percent")):
+            for name in history[0][key]:
+                axes.plot(steps, [entry[key][name] for entry in history], marker=".", label=name)
+            axes.set(xlabel="Step", ylabel=label, ylim=(0, None))
+            axes.legend()
+        return Picture.of(figure, "Training curves")
+
+
+def _gallery(evaluation: Evaluation) -> Section:
+    worst = sorted(zip(evaluation.pairings, evaluation.photos, strict=True), key=lambda pair: -pair[0].badness)
+    names, pictures = list(evaluation.rankings), []
+    for pairing, labelled in worst[:_GALLERY_SIZE]:
+        if pairing.badness > 0:
+            photo = read_photo(labelled.path, _GALLERY_SIDE).shrunk(_GALLERY_SIDE)
+            pair = np.hstack(
+                [annotate(photo, pairing.truth, names, scores=False), annotate(photo, pairing.found, names)]
+            )
+            pictures.append(Picture.of(pair, f"{labelled.name}: {_what_went_wrong(pairing)}"))
+    return Section("Worst mistakes", "Labels on the left, the model on the right.", pictures=pictures)
+
+
+def _what_went_wrong(pairing: Pairing) -> str:
+    faults = Counter(
+        f"false {reported}"
+        if true is None
+        else f"missed {true}"
+        if reported is None
+        else f"{true} taken for {reported}"
+        for true, reported in pairing.outcomes
+        if true != reported
+    )
+    listed = ", ".join(fault + f" ({count})" * (count > 1) for fault, count in faults.most_common())
+    return listed or f"no mistake; the loosest box has IoU {pairing.ious.min():.2f}"

@@ -1,0 +1,1 @@
+"""Networks: one file a family, with shared blocks beside them."""

@@ -1,0 +1,152 @@
+"""Random views of the training photos, with their labels moved to match.
+
+A canvas is a mosaic of four views, a single view, or four close-ups. Views centre on objects, so that a CPU
+spends its few steps on animals rather than on background.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from itertools import pairwise, product
+
+import numpy as np
+
+from crabsight.core.arrays import Array, Pixels
+from crabsight.core.geometry import affine, areas, bounding_box, centres, rotation, sides, transform, warp
+from crabsight.runtime.model_info import CloseUp, ModelInfo
+from crabsight.training.examples import Example
+from crabsight.training.photometric import distort
+
+_CLOSE_UP_SHARE = 0.4
+_MOSAIC_SHARE = 0.6
+_EMPTY_SHARE = 0.15  # views aimed anywhere rather than at an object
+_DECOY_SHARE = 0.25  # close-ups aimed where false guesses fall: on and about animals
+_SQUARE_SHARE = 0.5  # views turned by a right angle, where even a bare box stays exact
+_SCALES = (0.55, 1.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Objects on a canvas. In a batch every field gains a leading axis, padded with class -1."""
+
+    classes: Array  # (n,)
+    boxes: Array  # (n, 4), cut to the view
+    points: Array  # (n, 2, 2), NaN where unlabelled or out of view
+    trust: Array  # (n,) 0 to 1: how exact the box is
+    ignored: Array  # (n,) bool: too little shows to call it either an object or background
+
+    @classmethod
+    def joined(cls, parts: Sequence["Targets"]) -> "Targets":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    @classmethod
+    def stacked(cls, canvases: Sequence["Targets"]) -> "Targets":
+        most = max(1, *(len(one.classes) for one in canvases))
+        batch = {}
+        for name, first in vars(canvases[0]).items():
+            batch[name] = np.full((len(canvases), most, *first.shape[1:]), -(name == "classes"), first.dtype)
+            for row, one in zip(batch[name], canvases, strict=True):
+                row[: len(one.classes)] = getattr(one, name)
+        return cls(**batch)
+
+
+class Views:
+    def __init__(self, examples: Sequence[Example], info: ModelInfo) -> None:
+        self._examples = examples
+        self._framing = framing = info.framing
+        tile = framing.close_up.size if framing.close_up else 64
+        self.canvas_size = tile * max(2, min(framing.input_size, 320) // tile)
+
+        # (example, object) pairs. Rare classes are drawn more often, but not as often as common ones.
+        self._objects = np.array([(at, row) for at, one in enumerate(examples) for row in range(len(one.classes))])
+        classes = np.concatenate([one.classes for one in examples])
+        weights = np.bincount(classes)[classes] ** -0.5
+        is_part = np.array([one.role == "part" for one in info.classes])[classes]
+        self._any_object = np.cumsum(weights * np.where(is_part, 0.01, 1))  # a view of its body shows a part too
+        self._any_part = np.cumsum(weights * is_part)
+
+    def batch(self, size: int, rng: np.random.Generator, *, mosaic: bool) -> tuple[Array, Targets]:
+        """`size` canvases, as (size, side, side, 3), and their targets."""
+        images = np.empty((size, self.canvas_size, self.canvas_size, 3), np.uint8)
+        close_up = self._framing.close_up
+        # A fixed mix, so that batch statistics do not swing from step to step.
+        close_count = int(size * _CLOSE_UP_SHARE + rng.random()) if close_up else 0
+        targets = [
+            self._close_ups(canvas, close_up, rng)
+            if close_up and index < close_count
+            else self._whole_views(canvas, rng, mosaic and rng.random() < _MOSAIC_SHARE)
+            for index, canvas in enumerate(images)
+        ]
+        return images, Targets.stacked(targets)
+
+    def _whole_views(self, canvas: Pixels, rng: np.random.Generator, mosaic: bool) -> Targets:
+        side = self.canvas_size
+        cuts = [[0, round(side * rng.uniform(0.4, 0.6)), side] if mosaic else [0, side] for _ in "xy"]
+        parts = []
+        for (x0, x1), (y0, y1) in product(*map(pairwise, cuts)):
+            example, row = self._pick(self._any_object, rng)
+            if rng.random() < _EMPTY_SHARE:
+                example = self._examples[int(rng.integers(len(self._examples)))]
+                focus = rng.random(2) * example.pixels.shape[1::-1]
+            else:
+                focus = centres(bounding_box(example.outlines[row]))
+            scale = self._framing.input_size / max(example.pixels.shape) * np.exp(rng.uniform(*np.log(_SCALES)))
+            size = np.array([x1 - x0, y1 - y0])
+            spread = 0.2 if mosaic else 0.35
+            matrix = affine(scale * _random_pose(rng), focus, size * (0.5 + rng.uniform(-spread, spread, 2)))
+            parts.append(_paste(canvas, np.array([x0, y0, x1, y1]), example, matrix, rng))
+        return Targets.joined(parts)
+
+    def _close_ups(self, canvas: Pixels, close_up: CloseUp, rng: np.random.Generator) -> Targets:
+        """Crops as the second look takes them, off by as much as a first guess can be."""
+        side, parts = close_up.size, []
+        for x0, y0 in product(range(0, self.canvas_size, side), repeat=2):
+            example, row = self._pick(self._any_part, rng)
+            pose = _random_pose(rng)
+            box = bounding_box(example.outlines[row] @ pose.T)
+            focus = np.linalg.solve(pose, centres(box))
+            scale = side / close_up.context / max(sides(box).max(), 1) * np.exp(rng.normal(0, 0.13))
+            if rng.random() < _DECOY_SHARE:
+                example, row = self._pick(self._any_object, rng)
+                box = bounding_box(example.outlines[row])
+                focus = centres(box) + rng.normal(0, 0.45, 2) * sides(box)
+            matrix = affine(scale * pose, focus, side * rng.normal(0.5, 0.05, 2))
+            parts.append(_paste(canvas, np.array([x0, y0, x0 + side, y0 + side]), example, matrix, rng))
+        return Targets.joined(parts)
+
+    def _pick(self, cumulative_weights: Array, rng: np.random.Generator) -> tuple[Example, int]:
+        at, row = self._objects[cumulative_weights.searchsorted(rng.random() * cumulative_weights[-1], "right")]
+        return self._examples[at], row
+
+
+def _random_pose(rng: np.random.Generator) -> Array:
+    """A (2, 2) turn, with a flip half of the time and a slight stretch."""
+    degrees = 90 * rng.integers(4) + rng.normal(0, 2) if rng.random() < _SQUARE_SHARE else rng.uniform(0, 360)
+    stretch = np.exp(rng.normal(0, 0.04))
+    return rotation(degrees) @ np.diag([stretch * rng.choice([-1, 1]), 1 / stretch])
+
+
+def _paste(canvas: Pixels, window: Array, example: Example, matrix: Array, rng: np.random.Generator) -> Targets:
+    """Draw `example` through `matrix`, which maps it to the window's own coordinates."""
+    x0, y0, x1, y1 = window.tolist()
+    canvas[y0:y1, x0:x1] = distort(warp(example.pixels, matrix, x1 - x0, y1 - y0), rng)
+    return move_labels(example, matrix + np.array([[0, 0, x0], [0, 0, y0]]), window)
+
+
+def move_labels(example: Example, matrix: Array, window: Array) -> Targets:
+    """The example's objects after `matrix`, as far as they show inside the box `window`."""
+    low, high = window[:2], window[2:]
+    whole = bounding_box(transform(example.outlines, matrix))
+    boxes = whole.clip(np.tile(low, 2), np.tile(high, 2))
+    shown = areas(boxes) / np.maximum(areas(whole), 1e-9)
+    fills_view = areas(boxes) > 0.35 * areas(window)  # as a body does in the close-up of its tail
+    points = transform(example.points, matrix)
+    points[((points < low) | (points > high)).any(axis=-1)] = np.nan
+    slant = abs(np.sin(2 * np.arctan2(matrix[1, 0], matrix[0, 0])))  # 0 at right angles, 1 on the diagonals
+    kept = (shown > 0.1) | fills_view
+    return Targets(
+        classes=example.classes[kept],
+        boxes=boxes[kept].astype(np.float32),
+        points=points[kept].astype(np.float32),
+        trust=(1 - 0.8 * slant * example.guessed)[kept].astype(np.float32),
+        ignored=(((shown < 0.55) & ~fills_view) | (sides(boxes).min(axis=1) < 2))[kept],
+    )
