@@ -1,0 +1,24 @@
+"""The command line: parse, call, print. Commands import what they need when they run, so that start-up is quick."""
+
+import sys
+
+import typer
+
+from crabsight.cli import console, data, detecting, training
+
+app = typer.Typer(
+    help="Find crabs, their sex and their tails in photos, with a model trained on your own.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (detecting.demo, training.train, detecting.detect, detecting.evaluate):
+    app.command()(command)
+app.add_typer(data.app, name="data")
+for command in (data.label, training.export, detecting.bench):
+    app.command()(command)
+
+
+def main() -> None:
+    sys.exit(console.run(app))

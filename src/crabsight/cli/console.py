@@ -1,0 +1,92 @@
+"""Messages, tables and exit statuses. Results go to standard output, and everything else to standard error."""
+
+import io
+import json
+import logging
+import os
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from crabsight.core.errors import CrabsightError, log
+from crabsight.core.files import replacing
+
+DONE, PARTLY_DONE, NOTHING_DONE = 0, 1, 2
+_TRAINING_MODULES = {"torch", "torchvision", "timm", "onnx", "safetensors", "huggingface_hub"}
+
+
+class _Messages(logging.Handler):
+    errors = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.errors += record.levelno >= logging.ERROR
+        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        print(prefix + _printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def run(command: Callable[[], object]) -> int:
+    """Run `command` and return its exit status, with a line in place of a traceback for whatever users can cause."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a GBK console lacks some characters
+    log.addHandler(messages := _Messages())
+    log.setLevel(logging.INFO)
+    try:
+        command()
+    except SystemExit as exit_:
+        if exit_.code:
+            return int(exit_.code)
+    except CrabsightError as error:
+        log.error(error)
+        return NOTHING_DONE
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would raise again
+    except OSError as error:
+        log.error(f"{error.filename or 'A file'}: {error.strerror}. Check the path, its permissions and the disk.")
+        return NOTHING_DONE
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAINING_MODULES:
+            raise
+        log.error('This needs the training extra. In the crabsight folder, run: pip install ".[train]"')
+        return NOTHING_DONE
+    finally:
+        log.removeHandler(messages)
+    return PARTLY_DONE if messages.errors else DONE
+
+
+@contextmanager
+def results_to(path: Path | None) -> Iterator[TextIO]:
+    """Standard output, or a file that appears only when it is whole."""
+    if path is None:
+        yield sys.stdout
+    elif path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+        with path.open("w", encoding="utf-8") as file:
+            yield file
+    else:
+        with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+            yield file
+
+
+def save_json(path: Path | None, result: object) -> None:
+    if path:
+        with results_to(path) as file:
+            print(json.dumps(result, indent=1), file=file)
+
+
+def print_table(rows: Iterable[Iterable[object]]) -> None:
+    cells = [[_printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
+    print(end="\n" if cells else "")
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def _printable(text: str) -> str:
+    """A file or class name must not be able to move the cursor or forge a line."""
+    return "".join(repr(letter)[1:-1] if unicodedata.category(letter) == "Cc" else letter for letter in text)

@@ -1,0 +1,1 @@
+"""Proposing labels with a model, and checking labels against one."""

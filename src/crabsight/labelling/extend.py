@@ -1,0 +1,66 @@
+"""Complete a user's labels with what a model sees and they lack."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crabsight.core.classes import ObjectClass
+from crabsight.core.files import PathLike, require_empty, write_file
+from crabsight.core.geometry import box_iou
+from crabsight.data.audit import load_checked
+from crabsight.data.convert import copy_photos
+from crabsight.data.formats.labelme import write_labelme
+from crabsight.data.labels import LabelledObject
+from crabsight.data.reader import Reading
+from crabsight.labelling.comparing import Comparer
+from crabsight.labelling.shapes import as_objects, grouped
+from crabsight.runtime.detector import Detector
+
+_SAME_OBJECT_IOU = 0.3  # low, because people draw a body with or without its legs
+
+
+def extend_labels(
+    data: PathLike | Sequence[PathLike],
+    out: PathLike,
+    model: Detector | PathLike | None = None,
+    *,
+    reading: Reading | None = None,
+) -> list[dict[str, Any]]:
+    """Copy labelled photos to the new folder `out` as Labelme files, adding the bodies, points and crabs they lack.
+
+    The user's own objects keep their class, outline and points. Photos with the most additions are listed first.
+    """
+    detector = model if isinstance(model, Detector) else Detector(model)
+    require_empty(Path(out))
+    comparer = Comparer(copy_photos(load_checked(data, reading).photos, Path(out)), detector)
+    classes, results = comparer.modelled | comparer.labelled, []
+    for photo, found in comparer:
+        objects, added = _merged(photo.objects, as_objects(found), classes)
+        text = write_labelme(replace(photo, objects=grouped(objects, classes)), photo.path.name, unchecked=bool(added))
+        write_file(photo.path.with_suffix(".json"), text)
+        results.append({"photo": photo.path.as_posix(), "objects": len(objects), "added": added})
+    return sorted(results, key=lambda result: -len(result["added"]))
+
+
+def _merged(
+    own: Sequence[LabelledObject], proposed: Sequence[LabelledObject], classes: Mapping[str, ObjectClass]
+) -> tuple[list[LabelledObject], list[str]]:
+    """The user's objects and the new ones, with the names of what was added."""
+    objects, added = list(own), list[str]()
+    for new in proposed:
+        fits = np.zeros(len(own) + 1)  # one spare, for a photo without labels
+        for row, one in enumerate(own):
+            overlap = box_iou(one.box[None], new.box[None]).item()
+            # Names that tell no role, such as A or B, can only be matched by where they lie.
+            if one.label == new.label or classes[one.label].role == classes[new.label].role or overlap > 0.5:
+                fits[row] = overlap
+        if fits[row := int(fits.argmax())] < _SAME_OBJECT_IOU:
+            objects.append(new)
+            added.append(new.label)
+        else:
+            added += [name for name in new.points if name not in objects[row].points]
+            objects[row] = replace(objects[row], points=new.points | objects[row].points)
+    return objects, added

@@ -1,0 +1,108 @@
+"""Write a model's detections as Labelme files, for a person to correct."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crabsight.core.detections import Detections
+from crabsight.core.errors import CrabsightError, log
+from crabsight.core.files import PathLike, as_paths, write_file
+from crabsight.core.photos import copy_photo, encode_jpeg, read_header
+from crabsight.data.formats.labelme import write_labelme
+from crabsight.data.labels import LabelledPhoto
+from crabsight.data.reader import read_dataset
+from crabsight.labelling.key_frames import key_frames
+from crabsight.labelling.shapes import as_objects, grouped
+from crabsight.runtime.detector import Detector
+from crabsight.runtime.model_info import ModelInfo
+from crabsight.runtime.sources import Source, list_sources
+
+_LABEL_SUFFIXES = (".json", ".xml", ".txt")
+
+
+def label(
+    sources: PathLike | Iterable[PathLike],
+    model: Detector | PathLike | None = None,
+    *,
+    out: PathLike | None = None,
+    frames: int = 30,
+) -> list[dict[str, Any]]:
+    """Propose labels for every photo that has none, and list those photos, the most informative first.
+
+    Label files go beside the photos, or with copies of them under `out`. A video gives up to `frames` photos.
+    """
+    detector = model if isinstance(model, Detector) else Detector(model)
+    given, folder = as_paths(sources), None if out is None else Path(out)
+    listed, errors = list_sources(given, skip=folder)
+    for error in errors:
+        log.error(error)
+    if not listed:
+        raise CrabsightError("There is no photo or video to label.")
+    labelled = {photo.path for root in given if root.is_dir() for photo in read_dataset(root).photos}
+    results, kept = [], 0
+    for source in listed:
+        try:
+            for path in _photos_to_label(source, folder, frames, labelled):
+                if path is None:
+                    kept += 1
+                else:
+                    results.append(_propose(path, detector))
+        except CrabsightError as error:
+            log.error(error)
+    if kept:
+        log.info(f"{kept} photos have labels already, and were left alone. --extend adds to copies of them.")
+    return sorted(results, key=lambda result: -result["doubt"])
+
+
+def _photos_to_label(source: Source, out: Path | None, frames: int, labelled: set[Path]) -> Iterator[Path | None]:
+    """Each photo in its place, or None for one that is labelled already."""
+    home = source.path if out is None else out / source.name
+    if source.is_video:
+        for index, frame in key_frames(source.path, frames):
+            path = home.with_name(f"{home.stem}_frames") / f"{home.stem}_frame_{index:06d}.jpg"
+            if path.exists():
+                yield None
+            else:
+                write_file(path, encode_jpeg(frame, 95))
+                yield path
+    elif source.path in labelled or _has_labels(source.path) or _has_labels(home):
+        yield None
+    elif out is None or home.resolve() == source.path.resolve():
+        yield home
+    elif home.exists() or home.with_suffix(".jpg").exists():
+        raise CrabsightError(f"{home}: another photo has this name, and is never overwritten. Choose a new --out.")
+    else:
+        yield copy_photo(source.path, home)
+
+
+def _has_labels(photo: Path) -> bool:
+    return any(photo.with_suffix(suffix).exists() for lower in _LABEL_SUFFIXES for suffix in (lower, lower.upper()))
+
+
+def _propose(path: Path, detector: Detector) -> dict[str, Any]:
+    info, header = detector.info, read_header(path)
+    found = detector(path, info.threshold / 2)
+    objects = grouped(as_objects(found[found.scores >= info.threshold]), {one.name: one for one in info.classes})
+    photo = LabelledPhoto(path, header.width, header.height, objects)
+    write_file(path.with_suffix(".json"), write_labelme(photo, path.name, unchecked=True))
+    doubt, reason = _doubt(found, info)
+    return {"photo": path.as_posix(), "objects": len(objects), "doubt": round(doubt, 3), "reason": reason}
+
+
+def _doubt(found: Detections, info: ModelInfo) -> tuple[float, str]:
+    """How much the model would learn from this photo, from 0 to 1, and why."""
+    kept = found[found.scores >= info.threshold]
+    if not len(kept):
+        return 0.9, "nothing found"
+    if kept.uncertain.any():
+        return 1.0, "unsure of the class"
+    undersides, parts = (
+        [one.name for one in info.classes if trait in (one.side, one.role)] for trait in ("underside", "part")
+    )
+    if undersides and parts and np.isin(kept.labels, undersides).sum() != np.isin(kept.labels, parts).sum():
+        return 0.95, "undersides and tails do not pair up"
+    margins = abs(found.scores - info.threshold)
+    nearest = margins.argmin()
+    return max(0, 0.85 - 2 * float(margins[nearest])), f"{found.labels[nearest]} scores {found.scores[nearest]:.2f}"

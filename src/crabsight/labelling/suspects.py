@@ -1,0 +1,50 @@
+"""Rank photos by how surely a model contradicts their labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from crabsight.core.errors import CrabsightError
+from crabsight.core.matching import Pairing
+from crabsight.data.labels import LabelledPhoto
+from crabsight.labelling.comparing import Comparer
+from crabsight.runtime.detector import Detector
+
+_UNSEEN_DOUBT = 0.4  # a model misses objects more often than a person invents them
+_LOOSE_IOU, _WRONG_HEADING = 0.65, 45
+
+
+@dataclass(frozen=True)
+class Suspect:
+    photo: LabelledPhoto
+    doubt: float  # 0 to 1
+    reason: str
+
+
+def rank_suspects(photos: Sequence[LabelledPhoto], detector: Detector) -> list[Suspect]:
+    comparer = Comparer(photos, detector)
+    shared = list(comparer.labelled.keys() & comparer.modelled.keys())
+    if photos and not shared:
+        raise CrabsightError(f"{detector.path}: knows none of the labels' classes. Give a model trained on them.")
+    suspects = []
+    for photo, found in comparer:
+        pairing = Pairing.of(*(one[np.isin(one.labels, shared)] for one in (photo.truth, found)))
+        if doubts := sorted(_doubts(pairing), reverse=True):
+            suspects.append(Suspect(photo, round(doubts[0][0], 3), "; ".join(reason for _, reason in doubts[:3])))
+    return sorted(suspects, key=lambda suspect: -suspect.doubt)
+
+
+def _doubts(pairing: Pairing) -> Iterator[tuple[float, str]]:
+    scores, ious, turns = pairing.found.scores.tolist(), pairing.ious.tolist(), pairing.point_errors()[:, -1]
+    for row, (labelled, seen) in enumerate(pairing.outcomes):
+        if seen is None:
+            yield _UNSEEN_DOUBT, f"the model sees no {labelled} where one is labelled"
+        elif labelled is None:
+            yield scores[row], f"a {seen} may lack its label"
+        elif labelled != seen:
+            yield scores[row], f"the {labelled} may be a {seen}"
+        elif turns[row] > _WRONG_HEADING:
+            yield scores[row], f"the hinge and tip of the {labelled} may be swapped or misplaced"
+        elif ious[row] < _LOOSE_IOU:
+            yield scores[row] * (1 - ious[row]), f"the box of the {labelled} may not fit"
