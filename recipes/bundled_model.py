@@ -23,8 +23,10 @@ from crabsight.data.reader import Reading, read_dataset
 from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.simulation.scenes import write_scenes
 
-VALIDATION_ANIMALS = ("F8", "M1")  # the female and the male with the fewest photos
-DRAWN_CRABS = [1] * 30 + [2] * 8 + [3] * 4
+# There are only three known males, and their pale flaps are the hard case, so all of them train. Validation, which
+# here only sets the threshold and checks INT8, is the female with the fewest photos and a few drawn crabs.
+VALIDATION_ANIMAL, DRAWN_FOR_VALIDATION = "F8", 8
+DRAWN_CRABS = [1] * 38 + [2] * 8 + [3] * 4
 EMPTY_BELTS = [0] * 24
 STEPS = 24_000
 
@@ -52,9 +54,10 @@ def main() -> None:
     drawn, crab_free, split_file, run = (arguments.work / name for name in ("drawn", "crab-free", "split.json", "run"))
 
     photos = read_dataset(arguments.photos).photos
-    splits = {photo.name: "valid" if photo.path.parent.name in VALIDATION_ANIMALS else "train" for photo in photos}
+    splits = {photo.name: "valid" if photo.path.parent.name == VALIDATION_ANIMAL else "train" for photo in photos}
+    scenes = write_scenes(drawn, DRAWN_CRABS + EMPTY_BELTS, seed=1)
+    splits |= {scene.name: "valid" if index < DRAWN_FOR_VALIDATION else "train" for index, scene in enumerate(scenes)}
     write_split_file(split_file, splits)
-    write_scenes(drawn, DRAWN_CRABS + EMPTY_BELTS, seed=1)
     for photo in photos:
         if splits[photo.name] == "train":
             write_crab_free_crop(photo, crab_free)

@@ -20,7 +20,7 @@ _RINGS, _SPOKES, _HARMONICS = 12, 96, 7
 _DISC_RADIUS = 0.36  # in square roots of the picture's area, which fits inside a 16:9 frame
 _NEIGHBOURS = 6
 _MIN_CORRELATION = 0.88
-_MAX_LOCAL_DIFFERENCE = 0.5  # in standard deviations of the picture
+_MAX_LOCAL_DIFFERENCE = 0.7  # in standard deviations of the picture
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,6 @@ def _without_filled_corners(grey: Array) -> Array:
     corners = grey[[0, 0, -1, -1], [0, -1, 0, -1]]
     if np.ptp(corners) > 6:
         return whole
-    # Half-way to the picture's brightness would be exact, but dark pictures must survive.
     picture = cv2.findNonZero((abs(grey.astype(np.int16) - int(np.median(corners))) > 10).astype(np.uint8))
     if picture is None:
         return whole
@@ -101,15 +100,25 @@ def _same_picture(first: _Disc, second: _Disc) -> bool:
     if correlation[mirrored, shift] < _MIN_CORRELATION:
         return False
     linear = rotation(90 * int(shift) / _SPOKES) @ np.diag([1, -1 if mirrored else 1]) * first.radius / second.radius
-    height, width = first.grey.shape
-    matrix = affine(linear, np.array(second.grey.shape[::-1]) / 2, np.array([width, height]) / 2)
-    aligned = warp(second.grey, matrix, width, height).astype(np.float32)
-    shared = (warp((second.grey == 0) * np.uint8(114), matrix, width, height) == 0) & (first.grey > 0)
+    centres = np.array(second.grey.shape[::-1]) / 2, np.array(first.grey.shape[::-1]) / 2
+    difference = _largest_difference(first.grey, second.grey, affine(linear, *centres))
+    if 1 <= difference / _MAX_LOCAL_DIFFERENCE < 3 and not (first.grey.all() and second.grey.all()):
+        # The scale of a turned copy is only known to a few percent, which is enough to blur fine texture.
+        zooms = (affine(linear * zoom, *centres) for zoom in (0.98, 1.02, 0.96, 1.04))
+        return any(_largest_difference(first.grey, second.grey, one) < _MAX_LOCAL_DIFFERENCE for one in zooms)
+    return difference < _MAX_LOCAL_DIFFERENCE
+
+
+def _largest_difference(first: Array, second: Array, matrix: Array) -> float:
+    """Over the patches that both thumbnails show once `matrix` has moved the second onto the first."""
+    height, width = first.shape
+    aligned = warp(second, matrix, width, height).astype(np.float32)
+    shared = (warp((second == 0) * np.uint8(114), matrix, width, height) == 0) & (first > 0)
     if shared.sum() < 100:
-        return False
+        return np.inf
     # A bent line from one's brightness to the other's allows for gain, gamma and burnt-out highlights.
-    source, target = aligned[shared] / 255, first.grey[shared].astype(np.float32)
+    source, target = aligned[shared] / 255, first[shared].astype(np.float32)
     powers = np.stack([np.ones_like(source), source, source * source]).astype(np.float64)
     difference = np.zeros((height, width), np.float32)
     difference[shared] = target - np.linalg.solve(powers @ powers.T + 1e-6 * np.eye(3), powers @ target) @ powers
-    return bool(cv2.blur(abs(difference), (7, 7)).max() < _MAX_LOCAL_DIFFERENCE * target.std())
+    return float(cv2.blur(abs(difference), (7, 7)).max() / max(target.std(), 1))

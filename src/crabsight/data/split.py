@@ -65,10 +65,12 @@ def _take(
         choices = list(islice(fitting, _CHOICES))
         if not choices:
             return False
-        distances = distance(have + counts[choices], len(held) + len(taken) + 1)
-        if only_if_nearer and distances.min() >= distance(have, fewest):
-            return False
-        taken.append(choices[distances.argmin()])
+        gains = distance(have, fewest) - distance(have + counts[choices], len(held) + len(taken) + 1)
+        if only_if_nearer:
+            if gains.max() <= 0:
+                return False
+            gains /= np.linalg.norm(counts[choices] / total, axis=1)  # or crowded photos would always win
+        taken.append(choices[gains.argmax()])
         free.remove(taken[-1])
         have[:] += counts[taken[-1]]
         spare[:] -= counts[taken[-1]]

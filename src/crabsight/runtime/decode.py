@@ -37,9 +37,10 @@ def gather(scores: Array, offsets: Array, cells: Array, min_score: float) -> tup
         voters = voters[np.argsort(-strength[voters])[:_MAX_CELLS]]
     if not len(voters):
         return np.empty((0, 4, 2)), scores[:0]
-    strength, shapes = strength[voters], shapes_at(cells[voters], offsets[voters])
+    # In float64, or the rounding of the sums below would vary with the number of voters.
+    strength, shapes = strength[voters].astype(float), shapes_at(cells[voters], offsets[voters].astype(float))
     boxes = boxes_of(shapes)
-    rectangles = boxes.astype(float)
+    rectangles = boxes.copy()
     rectangles[:, 2:] -= rectangles[:, :2]
     kept = cv2.dnn.NMSBoxes(rectangles.tolist(), strength.tolist(), min_score, SAME_OBJECT_IOU)
     leaders = np.asarray(kept, dtype=int)[:MAX_DETECTIONS]

@@ -19,8 +19,8 @@ REACH = 1.15  # from the body's centre to the tip of a leg, in body widths
 _SHELL = np.array([[0.2, -0.84], [0.55, -0.76], [0.86, -0.5], [1, -0.1], [0.93, 0.35], [0.68, 0.72], [0.3, 0.84]])
 # A flap runs from its tip (y = -1) to its hinge (y = 0): a dome on a female, a narrow spire on a male.
 _FLAPS = {
-    "female": np.array([[0, -1], [0.2, -0.9], [0.42, -0.7], [0.53, -0.45], [0.52, -0.2], [0.38, -0.04], [0, 0]]),
-    "male": np.array([[0, -1], [0.08, -0.9], [0.13, -0.64], [0.21, -0.4], [0.35, -0.2], [0.36, -0.03], [0, 0]]),
+    "female": np.array([[0, -1], [0.2, -0.9], [0.44, -0.7], [0.57, -0.45], [0.57, -0.2], [0.4, -0.04], [0, 0]]),
+    "male": np.array([[0, -1], [0.09, -0.9], [0.16, -0.64], [0.26, -0.4], [0.41, -0.2], [0.47, -0.03], [0, 0]]),
 }
 _SHELL_COLOURS = np.array([[74, 82, 48], [92, 74, 46], [56, 66, 56], [120, 70, 44]])
 _BELLY_COLOURS = np.array([[226, 216, 186], [206, 190, 128], [204, 140, 84], [176, 184, 150]])
@@ -53,7 +53,7 @@ def draw_crab(canvas: Pixels, crab: Crab, group: int) -> list[LabelledObject]:
 
     _draw_belly(pen, outline, belly, rng)
     hinge = np.array([0, _SHELL[-1, 1]])
-    half_flap = hinge + _FLAPS[crab.sex] * rng.uniform(0.88, 1.04, 2)
+    half_flap = hinge + _FLAPS[crab.sex] * rng.uniform(0.82, 1.02, 2)
     flap = np.concatenate([half_flap, half_flap[-2:0:-1] * (-1, 1)])
     colour = belly * rng.uniform(*((0.4, 0.85) if crab.sex == "female" else (0.8, 1.05)))
     pen.fill(flap, colour, edge=0.022)

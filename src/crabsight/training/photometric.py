@@ -17,8 +17,8 @@ def distort(pixels: Pixels, rng: np.random.Generator) -> Pixels:
 
 def shift_hue_and_saturation(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     # Shell colour follows the moult and the species, so now and then any hue will do.
-    turn = rng.uniform(-90, 90) if rng.random() < 0.1 else rng.normal(0, 6)  # OpenCV's hue runs to 180
-    saturation = 0 if rng.random() < 0.08 else rng.uniform(0.5, 1.5)
+    turn = rng.uniform(-90, 90) if rng.random() < 0.2 else rng.normal(0, 10)  # OpenCV's hue runs to 180
+    saturation = 0 if rng.random() < 0.08 else rng.uniform(0.5, 1.7)
     table = np.stack([(_LEVELS + round(turn)) % 180, (_LEVELS * saturation).clip(0, 255), _LEVELS], axis=-1)
     hsv = cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), table.astype(np.uint8)[None])
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)

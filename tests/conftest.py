@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import crabsight
+from crabsight.simulation.scenes import write_scenes
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Real photos and label files, which are not part of the repository."""
+    folder = Path(os.environ.get("CRABSIGHT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no real photos: set CRABSIGHT_TEST_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """Thirty labelled photos of drawn crabs, which no test may change."""
+    return write_scenes(tmp_path_factory.mktemp("drawn"), [1, 1, 2] * 10, seed=42, width=640, height=480)
+
+
+@pytest.fixture(scope="session")
+def drawn_folder(drawn):
+    return drawn[0].path.parent
+
+
+@pytest.fixture(scope="session")
+def detector():
+    return crabsight.Detector()
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Run crabsight in a process of its own, in a scratch folder."""
+
+    def run(*arguments, env=None):
+        strict = ["-X", "warn_default_encoding", "-W", "error::EncodingWarning:crabsight"]
+        result = subprocess.run(
+            [sys.executable, *strict, "-m", "crabsight", *map(str, arguments)],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"} | (env or {}),
+            capture_output=True,
+            encoding=(env or {}).get("PYTHONIOENCODING", "utf-8"),
+            check=False,
+        )
+        assert "Traceback" not in result.stderr, result.stderr
+        return result
+
+    return run

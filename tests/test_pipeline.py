@@ -1,0 +1,61 @@
+"""Post-processing, on a network whose outputs the test dictates."""
+
+import numpy as np
+import pytest
+
+from crabsight.core.classes import POINT_NAMES, ObjectClass
+from crabsight.core.photos import Photo
+from crabsight.runtime.model_info import CloseUp, Framing, ModelInfo
+from crabsight.runtime.pipeline import Pipeline
+from crabsight.runtime.preprocess import cell_grid
+
+CRABS = ObjectClass("female", "body"), ObjectClass("male", "body"), ObjectClass("tail", "part", points=POINT_NAMES)
+BODY, TAIL = [20, 20, 140, 140], [60, 80, 100, 120]
+
+
+def find(classes, whole, close=None, min_score=0.3):
+    """`whole` and `close` list what the network sees in each view, as class scores and a box."""
+    info = ModelInfo(classes, Framing(192, 192, (16,), None if close is None else CloseUp(96, 1.5)))
+
+    def network(view):
+        cells = cell_grid(*view.shape[:2], (16,))
+        scores, offsets = np.zeros((len(cells), len(classes))), np.zeros((len(cells), 2, 8))
+        for cell, (class_scores, box) in enumerate(close if len(view) == 96 else whole):
+            scores[cell] = class_scores
+            offsets[cell] = ((np.array([*box, *box]).reshape(4, 2) - cells[cell, :2]) / 16).ravel()
+        return scores, offsets
+
+    return Pipeline(info, network).find(Photo(np.zeros((192, 192, 3), np.uint8), 384, 384), min_score)
+
+
+def test_a_crab_of_doubtful_sex_is_one_uncertain_crab():
+    found = find(CRABS, [([0.5, 0.6, 0], BODY)])
+    assert (found.labels.tolist(), found.uncertain.tolist()) == (["male"], [True])
+    assert found.boxes[0] == pytest.approx(2 * np.array(BODY))
+    assert np.isnan(found.points).all()
+
+
+def test_neighbouring_cells_cannot_give_one_crab_two_classes():
+    found = find(CRABS, [([0.9, 0, 0], BODY), ([0, 0.5, 0], np.add(BODY, 3))])
+    assert found.labels.tolist() == ["female"]
+
+
+def test_classes_without_a_role_do_not_suppress_one_another():
+    found = find((ObjectClass("fish"), ObjectClass("shark")), [([0.9, 0.8], BODY), ([0.7, 0], np.add(BODY, 3))])
+    assert found.labels.tolist() == ["fish", "shark"]
+
+
+def test_the_close_up_measures_the_tail_and_settles_the_sex():
+    whole = [([0.5, 0.4, 0], BODY), ([0, 0, 0.4], TAIL)]
+    found = find(CRABS, whole, close=[([0, 0.9, 0.9], [24, 16, 80, 80])] * 3)
+    assert found.labels.tolist() == ["male", "tail"]
+    assert found.boxes[1] == pytest.approx([130, 160, 200, 240])  # the crop spans 60 px from (50, 70), at 1.6x
+    assert found.scores[1] == pytest.approx(0.6)
+
+
+def test_a_tail_that_the_close_up_denies_is_dropped():
+    assert len(find(CRABS, [([0, 0, 0.9], TAIL)], close=[])) == 0
+
+
+def test_an_inside_out_box_is_dropped():
+    assert len(find(CRABS, [([0.9, 0, 0], BODY[::-1])])) == 0

@@ -1,0 +1,177 @@
+import json
+import shutil
+import socket
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import timm
+import torch
+from helpers import contents
+from safetensors.torch import save_file
+
+import crabsight
+from crabsight.compression import export as exporting
+from crabsight.compression.onnx_export import to_onnx, write_model
+from crabsight.core.files import write_file
+from crabsight.core.photos import read_photo
+from crabsight.data.formats.yolo import write_yolo
+from crabsight.data.labels import keep_classes
+from crabsight.runtime.backends import BACKENDS
+from crabsight.runtime.model_info import BUNDLED_FOLDER
+from crabsight.simulation.scenes import write_scenes
+from crabsight.training import loop
+from crabsight.training.settings import Settings
+from crabsight.training.start import first_model
+from crabsight.training.trainer import Trainer
+from crabsight.training.weights import WEIGHTS_NAME, Model, read_tensors
+
+STEPS = 20
+
+
+@pytest.fixture(scope="module")
+def run(drawn_folder, tmp_path_factory):
+    crabsight.train(drawn_folder, folder := tmp_path_factory.mktemp("跑 run"), steps=STEPS)
+    return folder
+
+
+@pytest.fixture
+def bundled():
+    return Model.load(BUNDLED_FOLDER / WEIGHTS_NAME)
+
+
+def test_a_run_ends_with_a_working_model_and_a_report(run, drawn_folder):
+    names = {path.name for path in run.iterdir()}
+    assert names == {"model.onnx", "report.html", "metrics.json", "run.json", WEIGHTS_NAME}
+    assert crabsight.evaluate(run / "model.onnx", drawn_folder)["all"]["AP50"] > 90
+    assert str(drawn_folder.parent).encode() not in (run / "model.onnx").read_bytes()
+
+
+def test_a_finished_run_is_never_overwritten(run, drawn_folder):
+    before = contents(run)
+    with pytest.raises(crabsight.CrabsightError, match="finished run"):
+        crabsight.train(drawn_folder, run, steps=STEPS)
+    assert contents(run) == before
+
+
+@pytest.mark.parametrize("stop_at", [7, STEPS - 1], ids=["with mosaic", "after mosaic"])
+def test_a_resumed_run_equals_an_unbroken_one(run, drawn_folder, tmp_path, monkeypatch, stop_at):
+    steps, step = iter(range(stop_at)), Trainer.step
+
+    def interrupted(*arguments, **options):
+        losses = step(*arguments, **options)
+        if next(steps, None) is None:
+            raise KeyboardInterrupt
+        return losses
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "_SAVE_EVERY", 0)
+        patch.setattr(Trainer, "step", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            crabsight.train(drawn_folder, tmp_path, steps=STEPS)
+    assert json.loads(read_tensors(tmp_path / "checkpoint.safetensors")[1]["progress"])["step"] == stop_at
+    with pytest.raises(crabsight.CrabsightError, match="other seed"):
+        crabsight.train(drawn_folder, tmp_path, steps=STEPS, seed=1)
+    crabsight.train(drawn_folder, tmp_path, steps=STEPS)
+    (resumed, _), (unbroken, _) = (read_tensors(folder / WEIGHTS_NAME) for folder in (tmp_path, run))
+    assert all(torch.equal(resumed[name], tensor) for name, tensor in unbroken.items())
+
+
+def test_boxes_alone_give_a_model_without_points_or_other_classes_offline(command, drawn, tmp_path):
+    for photo in keep_classes(drawn, {"tail"}):
+        write_file(tmp_path / "data" / photo.name, photo.path.read_bytes())
+        write_file((tmp_path / "data" / photo.name).with_suffix(".txt"), write_yolo(photo, ["tail"], "boxes"))
+    write_file(tmp_path / "data/classes.txt", "蟹尾")
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
+    result = command("train", "data", "--out", "run", "--minutes", 0.4, env=offline)
+    assert result.returncode == 0
+    assert " left" in result.stderr
+    records = crabsight.detect(tmp_path / "data", tmp_path / "run/model.onnx")
+    assert {(one["label"], "points" in one) for record in records for one in record["detections"]} == {("蟹尾", False)}
+
+
+def test_training_from_scratch_learns(drawn_folder, tmp_path):
+    summary = crabsight.train(
+        drawn_folder, tmp_path, start="scratch", steps=220, batch_size=4, classes=("female", "male")
+    )
+    assert set(summary["classes"]) == {"female", "male"}
+    assert summary["all"]["AP50"] > 30
+
+
+def test_a_run_exports_again_and_starts_another(command, run, drawn_folder, tmp_path):
+    assert command("export", run, "--out", "float.onnx", "--precision", "float32").returncode == 0
+    assert crabsight.Detector(tmp_path / "float.onnx").info.precision == "float32"
+    crabsight.train(drawn_folder, tmp_path / "next", start=str(run), steps=1)
+    first, second = (json.loads((folder / "run.json").read_bytes())["split"] for folder in (run, tmp_path / "next"))
+    assert first == second
+
+
+def test_an_int8_model_that_loses_accuracy_is_not_kept(bundled, drawn, tmp_path, monkeypatch):
+    quantise, dark = exporting.quantise, np.full((96, 96, 3), 114, np.uint8)
+    monkeypatch.setattr(exporting, "quantise", lambda graph, views: quantise(graph, [dark]))  # ranges far too narrow
+    exported = exporting.export_checked(bundled, drawn[:4], drawn, tmp_path / "model.onnx")
+    assert [one.sound for one in exported.candidates if one.precision != "bfloat16"] == [True, False]
+    assert crabsight.Detector(tmp_path / "model.onnx").info.precision != "int8"
+    with pytest.raises(crabsight.CrabsightError, match="not written"):
+        exporting.export_checked(bundled, drawn[:4], drawn, tmp_path / "forced.onnx", "int8")
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("size", [(1280, 960), (1280, 720), (768, 1024)])
+def test_pytorch_and_both_back_ends_agree_in_float32(bundled, tmp_path, backend, size):
+    write_model(to_onnx(bundled), replace(bundled.info, precision="float32"), tmp_path / "model.onnx")
+    detector = crabsight.Detector(tmp_path / "model.onnx", backend=backend)
+    for photo in write_scenes(tmp_path, [1, 2], seed=5, width=size[0], height=size[1]):
+        expected = bundled.pipeline().find(read_photo(photo.path, bundled.info.framing.decode_size), 0.3)
+        found = detector(photo.path, 0.3)
+        assert found.labels.tolist() == expected.labels.tolist() != []
+        assert found.boxes == pytest.approx(expected.boxes, abs=0.05)
+        assert found.scores == pytest.approx(expected.scores, abs=0.001)
+        assert np.allclose(found.points, expected.points, atol=0.05, equal_nan=True)
+
+
+def test_another_backbone_loads_from_a_file_and_exports_at_three_levels(bundled, tmp_path):
+    weights = timm.create_model("resnet18").state_dict()
+    save_file(weights, file := str(tmp_path / "resnet.safetensors"))
+    info = replace(bundled.info, framing=replace(bundled.info.framing, strides=(8, 16, 32)))
+    model = first_model(info, Settings(backbone="resnet18", backbone_file=file))
+    assert torch.equal(model.network.backbone.model.conv1.weight, weights["conv1.weight"])
+    write_model(to_onnx(model), info, tmp_path / "model.onnx")
+    view = np.random.default_rng(0).integers(256, size=(144, 192, 3), dtype=np.uint8)
+    _, offsets = BACKENDS["openvino"](tmp_path / "model.onnx", 0)(view)
+    assert offsets == pytest.approx(model.network(torch.as_tensor(view[None]))[1][0].detach().numpy(), abs=1e-3)
+    with pytest.raises(crabsight.CrabsightError, match="not the weights of mobilenetv4"):
+        first_model(info, Settings(backbone_file=file))
+
+
+def test_a_failed_download_is_an_error_and_not_a_start_from_scratch(command, drawn_folder, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "HF_HOME": str(tmp_path / "empty")}
+        result = command("train", drawn_folder, "--out", "run", "--from", "imagenet", env=hub)
+    assert result.returncode == 2
+    assert "HF_ENDPOINT" in result.stderr
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_pickled_checkpoint_is_refused(run, tmp_path):
+    folder = shutil.copytree(run, tmp_path / "run")
+    torch.save({"path": folder}, folder / WEIGHTS_NAME)
+    with pytest.raises(crabsight.CrabsightError, match="Pickled"):
+        Model.load(folder / WEIGHTS_NAME)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "yolo"}, "no model 'yolo'"),
+        ({"minutes": 0}, "--minutes"),
+        ({"classes": ("claw",)}, "back, female, male, tail"),
+        ({"start": "nowhere"}, "no such run folder"),
+        ({"backbone": "nothing"}, "cannot be a backbone"),
+        ({"input_size": 200}, "multiple of 16"),
+    ],
+)
+def test_wrong_settings_are_named(drawn_folder, tmp_path, options, message):
+    with pytest.raises(crabsight.CrabsightError, match=message):
+        crabsight.train(drawn_folder, tmp_path, **options)
