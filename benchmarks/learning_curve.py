@@ -21,7 +21,7 @@ from crabsight.data.formats.labelme import write_labelme
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import read_dataset
 
-FEMALE_MINUTES, MALE_MINUTES = 6, 3
+FEMALE_STEPS, MALE_STEPS = 3000, 1500  # the latter takes under 3 minutes
 
 
 def folder_of(photos: Sequence[LabelledPhoto], folder: Path) -> Path:
@@ -50,18 +50,16 @@ def main() -> None:
     undersides = [males[index] for index in np.random.default_rng(0).permutation(len(males))]
     undersides = [photo for photo in undersides if "tail" in photo.truth.labels]
 
-    base = trained(folder_of(females, work / "females"), work / "base", start="imagenet", minutes=FEMALE_MINUTES)
+    base = trained(folder_of(females, work / "females"), work / "base", start="imagenet", steps=FEMALE_STEPS)
     runs = {(0, "females"): base}
     for count in (10, 25, len(undersides)):
         data = folder_of(undersides[:count], work / f"males-{count}")
         for name, start in (("females", str(base)), ("imagenet", "imagenet")):
-            runs[count, name] = trained(data, work / f"{name}-{count}", start=start, minutes=MALE_MINUTES)
+            runs[count, name] = trained(data, work / f"{name}-{count}", start=start, steps=MALE_STEPS)
     test = folder_of(test_males, work / "test")
     for (count, name), run in runs.items():
         tail = crabsight.evaluate(run / "model.onnx", test)["classes"]["tail"]
-        print(
-            f"{count:3} male photos, from {name:8}  AP50 {tail['AP50']:5.1f}  AP {tail['AP']:5.1f} {tail['AP_interval']}"
-        )
+        print(f"{count:3} males, from {name:8}  AP50 {tail['AP50']:5.1f}  AP {tail['AP']:5.1f} {tail['AP_interval']}")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from crabsight.core.photos import Photo
 from crabsight.data.audit import Audit, audit
 from crabsight.data.copies import find_copies, thumbnail
 from crabsight.data.groups import group_photos
-from crabsight.data.reader import Dataset, read_dataset
+from crabsight.data.reader import read_dataset
 from crabsight.data.split import assign_splits, set_validation_aside
 from crabsight.simulation.scenes import draw_scene, scatter_crabs, write_scenes
 
@@ -28,7 +28,7 @@ def group_count(names, group_by="auto"):
 
 
 def audited(photos):
-    return Audit(Dataset(), photos, group_photos(photos, []), [])
+    return Audit(photos, group_photos(photos, []), [], set())
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (detecting.demo, training.train, detecting.detect, detecting.evaluate):
+for command in (
+    *(detecting.demo, training.train, detecting.detect, detecting.evaluate),
+    *(data.label, training.export, detecting.bench),
+):
     app.command()(command)
 app.add_typer(data.app, name="data")
-for command in (data.label, training.export, detecting.bench):
-    app.command()(command)
 
 
 def main() -> None:

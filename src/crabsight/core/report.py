@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ import jinja2
 import matplotlib as mpl
 from matplotlib import font_manager
 from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler  # type: ignore[attr-defined]
+from matplotlib.rcsetup import cycler
 
 from crabsight.core.arrays import Pixels
 from crabsight.core.drawing import PALETTE
@@ -41,7 +41,7 @@ class Section:
     title: str
     text: str = ""
     table: Sequence[Sequence[object]] = ()  # the first row heads the columns
-    facts: dict[str, object] = field(default_factory=dict)
+    facts: Mapping[str, object] = field(default_factory=dict)
     pictures: Sequence[Picture] = ()
     picture_width: int = 440  # the least, in CSS pixels
 

@@ -17,7 +17,7 @@ from crabsight.data.copies import THUMBNAIL_SIDE, find_copies, thumbnail
 from crabsight.data.groups import Groups, connect, group_photos
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.problems import Problem, log_problems
-from crabsight.data.reader import Dataset, Reading, read_dataset
+from crabsight.data.reader import Reading, read_dataset
 from crabsight.data.roles import class_from_name
 from crabsight.data.sheets import FORMATS
 
@@ -29,10 +29,10 @@ _RARE_BELOW = 10  # objects
 class Audit:
     """A dataset's usable photos, their groups, and everything that is wrong with it."""
 
-    dataset: Dataset
     photos: list[LabelledPhoto]
     groups: Groups
     problems: list[Problem]
+    formats: set[str]
 
 
 def audit(data: PathLike | Sequence[PathLike], reading: Reading | None = None) -> Audit:
@@ -48,7 +48,7 @@ def audit(data: PathLike | Sequence[PathLike], reading: Reading | None = None) -
     copies = find_copies(thumbnails)
     groups = group_photos(photos, copies, reading.group_by)
     problems += [*_class_problems(photos, where), *_duplicates(photos, copies), *_leaks(photos, groups)]
-    return Audit(dataset, photos, groups, problems)
+    return Audit(photos, groups, problems, dataset.formats)
 
 
 def load_checked(data: PathLike | Sequence[PathLike], reading: Reading | None = None) -> Audit:
@@ -76,7 +76,7 @@ def _class_problems(photos: Sequence[LabelledPhoto], where: str) -> Iterator[Pro
     example = {one.label: photo.name for photo in reversed(photos) for one in photo.objects}
     for name, count in counts.items():
         if count < _RARE_BELOW:
-            message = f"the class {name!r} has only {count} objects. Label more, or correct it if it is a slip."
+            message = f"the class {name!r} has few objects ({count}). Label more, or correct it if it is a slip."
             yield Problem("warning", "rare class", example[name], message)
         if other := _gbk_reading(name):
             message = f"the class {name!r} reads {other!r} in GBK. If that is right, add --encoding gbk."

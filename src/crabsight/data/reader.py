@@ -35,7 +35,6 @@ class Dataset:
     photos: list[LabelledPhoto] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     formats: set[str] = field(default_factory=set)
-    unlabelled: list[Path] = field(default_factory=list)
 
 
 def read_dataset(data: PathLike | Sequence[PathLike], reading: Reading | None = None) -> Dataset:
@@ -90,11 +89,13 @@ class _FolderReader:
                 self._warn("second label file", other.file, message)
             self._add(photo, photo.relative_to(self._index.folder.root).as_posix(), best)
 
-        damaged = {path.stem for path in self._sheets.malformed}
+        damaged = {path.stem.casefold() for path in self._sheets.malformed}
+        if damaged - self._index.by_stem.keys():
+            message = "is in no readable label file and is left out. Mend the malformed file first."
+        else:
+            message = "has no label file and is left out. If it shows no animal, save an empty label file for it."
         for photo in [] if self._folder.only else self._index.paths:
-            if photo not in mentioned and photo.stem not in damaged:
-                self._dataset.unlabelled.append(photo)
-                message = "has no label file and is left out. If it shows no animal, save an empty label file for it."
+            if photo not in mentioned and photo.stem.casefold() not in damaged:
                 self._warn("unlabelled photo", photo, message)
 
     def _add(self, photo: Path, name: str, sheet: Sheet) -> None:

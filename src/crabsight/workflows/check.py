@@ -37,10 +37,10 @@ def check_data(
     checked = audit(data, reading)
     objects = Counter(sorted(one.label for photo in checked.photos for one in photo.objects))
     problems = sorted(checked.problems, key=lambda problem: (problem.severity, problem.file))
-    result = {
+    result: dict[str, Any] = {
         "images": len(checked.photos),
         "objects": dict(objects),
-        "formats": sorted(checked.dataset.formats),
+        "formats": sorted(checked.formats),
         "splits": dict(Counter(photo.split for photo in checked.photos if photo.split)),
         "groups": len(set(checked.groups.names)),
         "identity_unknown": checked.groups.identified.count(False),

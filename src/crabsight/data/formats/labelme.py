@@ -29,7 +29,7 @@ def read_labelme(path: Path, document: dict[str, Any], reread: Callable[[], dict
         raise MalformedError("'shapes' is not a list")
     for index, shape in enumerate(document["shapes"], 1):
         with at(f"shape {index}"):
-            label, kind = class_name(shape["label"]), shape.get("shape_type") or "polygon"
+            label, kind = class_name(shape["label"]), (shape.get("shape_type") or "polygon").strip().lower()
             outline = _outline(kind, vertices([value for x, y in shape["points"] for value in (x, y)]))
             group = shape.get("group_id")
             if outline is None:
