@@ -24,7 +24,7 @@ PALETTE: tuple[Colour, ...] = (
 def annotate(photo: Photo, found: Detections, class_names: Sequence[str], *, scores: bool = True) -> Pixels:
     """A copy of the photo's pixels with `found` drawn on. A class's colour follows its place in `class_names`."""
     canvas = photo.pixels.copy()
-    line = max(1, round(max(canvas.shape) / 450))
+    line = max(2, round(max(canvas.shape) / 450))
     boxes = (found.boxes * np.tile(photo.reduction, 2)).round().astype(int).tolist()
     colours = [PALETTE[class_names.index(label) % len(PALETTE)] for label in found.labels]
     for box, points, colour in zip(boxes, found.points * photo.reduction, colours, strict=True):
@@ -34,14 +34,24 @@ def annotate(photo: Photo, found: Detections, class_names: Sequence[str], *, sco
             cv2.arrowedLine(canvas, marks[0], marks[1], colour, line, cv2.LINE_AA, tipLength=0.18)
         if marks:
             cv2.circle(canvas, marks[0], 2 * line + 1, (255, 60, 60), -1, cv2.LINE_AA)
-    for index in reversed(range(len(found))):  # the best last, so that its name stays on top
+    tagged = np.zeros(canvas.shape[:2], bool)
+    for index, (x0, y0, _, y1) in enumerate(boxes):
         text = found.labels[index] + "?" * bool(found.uncertain[index]) + f" {found.scores[index]:.2f}" * scores
-        tag = _tag(text, colours[index], 7 + 5 * line)
-        left = max(0, min(boxes[index][0], canvas.shape[1] - tag.shape[1]))
-        top = max(0, boxes[index][1] - tag.shape[0])
-        spot = canvas[top : top + tag.shape[0], left : left + tag.shape[1]]
-        spot[:] = tag[: spot.shape[0], : spot.shape[1]]
+        tag = _tag(text, colours[index], 6 * line + 1)
+        height, width = tag.shape[:2]
+        left = max(0, min(x0, canvas.shape[1] - width))
+        # Above the box or else below it. In a crowd, a name that would cover a better one is left out.
+        for top in (max(0, y0 - height), max(0, min(y1, len(canvas) - height))):
+            spot = np.s_[top : top + height, left : left + width]
+            if not tagged[spot].any():
+                canvas[spot], tagged[spot] = tag[: len(canvas) - top, : canvas.shape[1] - left], True
+                break
     return canvas
+
+
+def side_by_side(photo: Photo, truth: Detections, found: Detections, class_names: Sequence[str]) -> Pixels:
+    """Labels on the left, detections on the right."""
+    return np.hstack([annotate(photo, truth, class_names, scores=False), annotate(photo, found, class_names)])
 
 
 @lru_cache(maxsize=1024)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from crabsight.core.drawing import annotate
+from crabsight.core.drawing import side_by_side
 from crabsight.core.fonts import drawable
 from crabsight.core.matching import Pairing
 from crabsight.core.photos import read_photo
@@ -15,7 +15,7 @@ from crabsight.evaluation.metrics import Evaluation
 from crabsight.evaluation.tables import accuracy_table, points_table
 from crabsight.runtime.model_info import ModelInfo
 
-_GALLERY_SIZE, _GALLERY_SIDE = 12, 520
+_GALLERY_SIZE, _GALLERY_SIDE = 12, 400
 
 
 def result_sections(evaluation: Evaluation, summary: dict[str, Any], about: str) -> list[Section]:
@@ -91,9 +91,7 @@ def _gallery(evaluation: Evaluation) -> Section:
     for pairing, labelled in worst[:_GALLERY_SIZE]:
         if pairing.badness > 0:
             photo = read_photo(labelled.path, _GALLERY_SIDE).shrunk(_GALLERY_SIDE)
-            pair = np.hstack(
-                [annotate(photo, pairing.truth, names, scores=False), annotate(photo, pairing.found, names)]
-            )
+            pair = side_by_side(photo, pairing.truth, pairing.found, names)
             pictures.append(Picture.of(pair, f"{labelled.name}: {_what_went_wrong(pairing)}"))
     return Section("Worst mistakes", "Labels on the left, the model on the right.", pictures=pictures)
 

@@ -20,6 +20,7 @@ class Suspect:
     photo: LabelledPhoto
     doubt: float  # 0 to 1
     reason: str
+    pairing: Pairing
 
 
 def rank_suspects(photos: Sequence[LabelledPhoto], detector: Detector) -> list[Suspect]:
@@ -31,7 +32,8 @@ def rank_suspects(photos: Sequence[LabelledPhoto], detector: Detector) -> list[S
     for photo, found in comparer:
         pairing = Pairing.of(*(one[np.isin(one.labels, shared)] for one in (photo.truth, found)))
         if doubts := sorted(_doubts(pairing), reverse=True):
-            suspects.append(Suspect(photo, round(doubts[0][0], 3), "; ".join(reason for _, reason in doubts[:3])))
+            reasons = list(dict.fromkeys(reason for _, reason in doubts))[:3]
+            suspects.append(Suspect(photo, round(doubts[0][0], 3), "; ".join(reasons), pairing))
     return sorted(suspects, key=lambda suspect: -suspect.doubt)
 
 

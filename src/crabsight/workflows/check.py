@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from crabsight.core.drawing import annotate
+from crabsight.core.drawing import annotate, side_by_side
 from crabsight.core.files import PathLike
 from crabsight.core.fonts import drawable
 from crabsight.core.geometry import areas
-from crabsight.core.photos import read_photo
+from crabsight.core.photos import Photo, read_photo
 from crabsight.core.report import Picture, Section, plotting, write_report
 from crabsight.data.audit import Audit, audit
 from crabsight.data.labels import LabelledPhoto
@@ -102,16 +102,18 @@ def _contact_sheet(checked: Audit, names: Sequence[str]) -> Section:
     spread = checked.photos[:: -(-len(checked.photos) // _SHEET_PHOTOS)]
     shown = list(dict.fromkeys([*rotated, *spread]))[:_SHEET_PHOTOS]
     text = f"{len(shown)} of {len(checked.photos)} photos" + ", those with an EXIF rotation first" * bool(rotated) + "."
-    pictures = [_labelled(photo, names, photo.name) for photo in shown]
+    pictures = [Picture.of(annotate(_small(one), one.truth, names, scores=False), one.name) for one in shown]
     return Section("Labels as they are read", text, pictures=pictures, picture_width=200)
 
 
 def _suspects(suspects: Sequence[Suspect], names: Sequence[str]) -> Section:
-    text = f"The model disagrees with the labels of {len(suspects)} photos, surest first. It can be wrong itself."
-    pictures = [_labelled(one.photo, names, f"{one.photo.name}: {one.reason}") for one in suspects[:_SHOWN_SUSPECTS]]
-    return Section("Likely label mistakes", text, pictures=pictures, picture_width=240)
+    text = f"The model (right) disagrees with the labels (left) of {len(suspects)} photos, surest first. It errs too."
+    pictures = []
+    for one in suspects[:_SHOWN_SUSPECTS]:
+        pair = side_by_side(_small(one.photo), one.photo.truth, one.pairing.found, names)
+        pictures.append(Picture.of(pair, f"{one.photo.name}: {one.reason}"))
+    return Section("Likely label mistakes", text, pictures=pictures)
 
 
-def _labelled(photo: LabelledPhoto, names: Sequence[str], caption: str) -> Picture:
-    small = read_photo(photo.path, _SHEET_SIDE).shrunk(_SHEET_SIDE)
-    return Picture.of(annotate(small, photo.truth, names, scores=False), caption)
+def _small(photo: LabelledPhoto) -> Photo:
+    return read_photo(photo.path, _SHEET_SIDE).shrunk(_SHEET_SIDE)
