@@ -41,7 +41,9 @@ def trainer(info):
 
 def example_of(one, pixels=None):
     points = np.array([[one.points.get(name, (np.nan, np.nan)) for name in ("hinge", "tip")]])
-    return Example(pixels, np.array([0]), outline_of(one)[None], np.array([one.is_box]), points)
+    return Example(
+        pixels, np.array([0]), np.array([one.label == "tail"]), outline_of(one)[None], np.array([one.is_box]), points
+    )
 
 
 @given(st.floats(0, 360))

@@ -100,12 +100,12 @@ def export_checked(
 
 
 def _calibration_views(photos: Sequence[LabelledPhoto], info: ModelInfo) -> Iterator[Pixels]:
-    framing, parts = info.framing, [one.name for one in info.classes if one.role == "part"]
+    framing = info.framing
     for index in np.unique(np.linspace(0, len(photos) - 1, CALIBRATION_PHOTOS).round().astype(int)):
         photo, truth = read_photo(photos[index].path, framing.decode_size), photos[index].truth
         yield whole_view(photo.pixels, framing.input_size)[0]
         if framing.close_up:
-            for box in truth.boxes[np.isin(truth.labels, parts)][:2]:
+            for box in truth.boxes[np.isin(truth.labels, info.part_names)][:2]:
                 yield close_view(photo.pixels, box * np.tile(photo.reduction, 2), framing.close_up)[0]
 
 

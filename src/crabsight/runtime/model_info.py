@@ -45,6 +45,10 @@ class ModelInfo:
     precision: Precision = "float32"
     trained_on: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def part_names(self) -> list[str]:
+        return [one.name for one in self.classes if one.role == "part"]
+
     @cached_property
     def slots(self) -> Array:
         """For each class, which of a cell's boxes is its own. A part overlaps its body, so parts get a second box."""

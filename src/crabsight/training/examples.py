@@ -23,6 +23,7 @@ class Example:
 
     pixels: Pixels
     classes: Array  # (n,) indices
+    is_part: Array  # (n,) bool
     outlines: Array  # (n, 32, 2)
     guessed: Array  # (n,) bool: the label was a box, so its outline is a guess
     points: Array  # (n, 2, 2), NaN where unlabelled
@@ -45,6 +46,7 @@ def load_examples(photos: Sequence[LabelledPhoto], info: ModelInfo) -> list[Exam
         Example(
             pixels=block.reshape(shape),
             classes=np.array([index_of[one.label] for one in photo.objects], int),
+            is_part=np.isin(photo.truth.labels, info.part_names),
             outlines=np.reshape([outline_of(one) for one in photo.objects], (-1, _OUTLINE_POINTS, 2)) * reduction,
             guessed=np.array([one.is_box for one in photo.objects], bool),
             points=photo.truth.points * reduction,

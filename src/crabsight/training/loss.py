@@ -16,7 +16,8 @@ def detection_loss(logits: Tensor, offsets: Tensor, targets: Targets, info: Mode
     """Class, box and point losses for a batch of `side` x `side` canvases, each per unit of assigned score."""
     device = logits.device
     cells = torch.as_tensor(cell_grid(side, side, info.framing.strides), device=device)
-    classes, boxes, points, trust, ignored = (torch.as_tensor(one, device=device) for one in vars(targets).values())
+    tensors = (torch.as_tensor(one, device=device) for one in vars(targets).values())
+    classes, boxes, points, trust, slack, ignored = tensors
     present, classes = classes >= 0, classes.clamp(min=0)
     slots = torch.as_tensor(info.slots, device=device)[classes]
     shapes = cells[:, None, None, :2] + offsets.unflatten(3, (4, 2)) * cells[:, None, None, 2:]  # (b, cell, slot, 4, 2)
@@ -28,20 +29,28 @@ def detection_loss(logits: Tensor, offsets: Tensor, targets: Targets, info: Mode
     scores = logits.sigmoid()
     own_scores = scores.detach().transpose(1, 2).take_along_dim(classes[..., None], dim=1)
 
+    def nearest_truth(box: Tensor, image: Tensor, row: Tensor) -> Tensor:
+        """The labelled box, moved towards `box` by as much as its slack allows."""
+        return box.detach().clamp(
+            boxes[image, row] - slack[image, row, None], boxes[image, row] + slack[image, row, None]
+        )
+
     wanted = torch.zeros_like(logits)
     box_loss = point_loss = logits.new_zeros(())
     for slot in range(shapes.shape[2]):
         allowed = near & ((slots == slot) & ~ignored)[..., None]
         image, row, cell = allowed.nonzero(as_tuple=True)
         ious = torch.zeros_like(own_scores)
+        box = shapes.detach()[image, cell, slot, :2].flatten(1)
         # The floor keeps an object that no cell overlaps yet from going unlearnt.
-        ious[allowed] = overlap(shapes.detach()[image, cell, slot, :2].flatten(1), boxes[image, row])[0].clamp(min=0.01)
+        ious[allowed] = overlap(box, nearest_truth(box, image, row))[0].clamp(min=0.01)
         owner, quality = assign_task_aligned(own_scores, ious, top_k=10, score_power=0.5, iou_power=4)
 
         image, cell = quality.nonzero(as_tuple=True)
         row, weight, shape = owner[image, cell], quality[image, cell], shapes[image, cell, slot]
         wanted[image, cell, classes[image, row]] = weight
-        box, true_box = shape[:, :2].flatten(1), boxes[image, row]
+        box = shape[:, :2].flatten(1)
+        true_box = nearest_truth(box, image, row)
         size = 2 * half_sides[image, row].mean(dim=1).clamp(min=4)
         box_error = 1 - overlap(box, true_box)[1] + (box - true_box).abs().mean(dim=1) / size
         box_loss = box_loss + (weight * trust[image, row] * box_error).sum()

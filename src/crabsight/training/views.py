@@ -32,6 +32,7 @@ class Targets:
     boxes: Array  # (n, 4), cut to the view
     points: Array  # (n, 2, 2), NaN where unlabelled or out of view
     trust: Array  # (n,) 0 to 1: how exact the box is
+    slack: Array  # (n,) pixels by which each side of the box may be off without cost
     ignored: Array  # (n,) bool: too little shows to call it either an object or background
 
     @classmethod
@@ -60,7 +61,7 @@ class Views:
         self._objects = np.array([(at, row) for at, one in enumerate(examples) for row in range(len(one.classes))])
         classes = np.concatenate([one.classes for one in examples])
         weights = np.bincount(classes)[classes] ** -0.5
-        is_part = np.array([one.role == "part" for one in info.classes])[classes]
+        is_part = np.concatenate([one.is_part for one in examples])
         self._any_object = np.cumsum(weights * np.where(is_part, 0.01, 1))  # a view of its body shows a part too
         self._any_part = np.cumsum(weights * is_part)
 
@@ -142,11 +143,15 @@ def move_labels(example: Example, matrix: Array, window: Array) -> Targets:
     points = transform(example.points, matrix)
     points[((points < low) | (points > high)).any(axis=-1)] = np.nan
     slant = abs(np.sin(2 * np.arctan2(matrix[1, 0], matrix[0, 0])))  # 0 at right angles, 1 on the diagonals
+    # The ellipse fits a turned body fairly well. It does not fit a flap, whose sides are then only bounded, so that
+    # the network follows the edges it sees, as it learnt to on the views at right angles.
+    doubt = slant * example.guessed
     kept = (shown > 0.1) | fills_view
     return Targets(
         classes=example.classes[kept],
         boxes=boxes[kept].astype(np.float32),
         points=points[kept].astype(np.float32),
-        trust=(1 - 0.8 * slant * example.guessed)[kept].astype(np.float32),
+        trust=(1 - 0.8 * doubt * ~example.is_part)[kept].astype(np.float32),
+        slack=(0.17 * doubt * example.is_part * sides(whole).mean(axis=1))[kept].astype(np.float32),
         ignored=(((shown < 0.55) & ~fills_view) | (sides(boxes).min(axis=1) < 2))[kept],
     )
