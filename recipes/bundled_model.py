@@ -18,8 +18,8 @@ from crabsight.core.geometry import areas, sides
 from crabsight.core.photos import encode_jpeg, read_photo
 from crabsight.data.formats.labelme import write_labelme
 from crabsight.data.labels import LabelledPhoto
-from crabsight.data.layout import write_split_file
 from crabsight.data.reader import Reading, read_dataset
+from crabsight.data.split_file import write_split_file
 from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.simulation.scenes import write_scenes
 

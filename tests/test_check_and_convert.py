@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from helpers import contents, save_labelme, save_noise, shape
+from PIL import Image
 
 import crabsight
 from crabsight.data.reader import read_dataset
@@ -83,3 +84,22 @@ def test_converting_turns_phone_photos_upright(real_data, tmp_path):
     for photo, twin in zip(read_dataset(real_data / "phone").photos, read_dataset(tmp_path).photos, strict=True):
         assert (twin.orientation, twin.width, twin.height) == (1, photo.width, photo.height)
         assert twin.truth.boxes == pytest.approx(photo.truth.boxes, abs=0.01)
+
+
+def test_copies_keep_the_time_of_a_rotated_photo_and_the_unchecked_flag(tmp_path):
+    exif = Image.Exif()
+    exif[274], exif.get_ifd(0x8769)[0x9003] = 6, "2025:03:04 05:06:07"
+    save_labelme(tmp_path / "data/a.json", shape("tail", CORNERS), flags={"unchecked": True})
+    Image.new("RGB", (60, 60)).save(tmp_path / "data/a.jpg", exif=exif)
+    crabsight.convert_data(tmp_path / "data", "labelme", tmp_path / "out")
+    (photo,) = read_dataset(tmp_path / "out").photos
+    assert (str(photo.taken), photo.orientation, photo.unchecked) == ("2025-03-04 05:06:07", 1, True)
+
+
+@pytest.mark.parametrize("option", [("--json", "a.json"), ("--json", "a.jpg"), ("--report", ".")])
+def test_results_never_replace_the_users_data(command, tmp_path, option):
+    save_noise(tmp_path / "a.jpg")
+    save_labelme(tmp_path / "a.json", shape("tail", CORNERS))
+    before = contents(tmp_path)
+    assert command("data", "check", ".", *option).returncode == 2
+    assert before.items() <= contents(tmp_path).items()

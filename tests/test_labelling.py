@@ -62,3 +62,12 @@ def test_key_frames_are_one_sharp_frame_of_each_view(detector, drawn, tmp_path):
     numbers = [number for number, _ in key_frames(video, 30)]
     assert [(number // 15, number % 5) for number in numbers] == [(view, 3) for view in range(4)]
     assert len(crabsight.label(video, detector, frames=2)) == len(list(tmp_path.glob("tank_frames/*.json"))) == 2
+
+
+def test_a_proposal_never_outranks_labels_in_a_folder_nearby(detector, drawn, tmp_path):
+    write_file(tmp_path / "images/train/a.jpg", drawn[0].path.read_bytes())
+    write_file(tmp_path / "labels/train/a.txt", "0 0.5 0.5 0.2 0.2")
+    for source in ("images", "images/train/a.jpg"):
+        assert crabsight.label(tmp_path / source, detector) == []
+    save_labelme(tmp_path / "images/train/a.json", flags={"unchecked": True})
+    assert read_dataset(tmp_path).photos[0].truth.labels.tolist() == ["0"]

@@ -96,7 +96,7 @@ def test_points_go_to_the_tail_and_not_the_body(tmp_path, group):
 
 
 @pytest.mark.parametrize(
-    ("points", "extra"), [("0.5 0.5 2 0 0 0", ""), ("0.5 0.5 0 0", "kpt_shape: [2, 2]")], ids=["flags", "no flags"]
+    ("points", "extra"), [("0.5 0.5 2 0 0 0", ""), ("0.5 0.5 1 0 0 0", ""), ("0.5 0.5 0 0", "kpt_shape: [2, 2]")]
 )
 def test_yolo_poses(tmp_path, points, extra):
     save_noise(tmp_path / "a.jpg")
@@ -252,3 +252,30 @@ def test_real_folders_read_or_name_their_missing_photos(real_data, folder, split
     assert {split: found.count(split) for split in found} == splits
     assert sum(len(photo.objects) for photo in dataset.photos) == objects
     assert [one.kind for one in dataset.problems if one.severity == "error"] == ["missing photo"] * errors
+
+
+@pytest.mark.parametrize(
+    ("photo", "files"),
+    [
+        ("images/a.jpg", {"labels/test/a.txt": ""}),
+        ("images/holdout/a.jpg", {"labels/holdout/a.txt": "", "data.yaml": "names: [a]\ntest: D:\\x\\images\\holdout"}),
+        ("images/a.jpg", {"labels/a.txt": "", "test.txt": "./images/a.jpg"}),
+    ],
+)
+def test_a_test_split_is_found_however_it_is_declared(tmp_path, photo, files):
+    save_noise(tmp_path / photo)
+    write(tmp_path, files)
+    assert [photo.split for photo in read_dataset(tmp_path).photos] == ["test"]
+
+
+def test_an_embedded_photo_beats_a_namesake_elsewhere(tmp_path):
+    embedded = base64.b64encode(save_noise(tmp_path / "own.jpg", (80, 50)).read_bytes()).decode()
+    save_labelme(tmp_path / "data/day1/a.json", shape("tail", CORNERS), imageData=embedded)
+    save_noise(tmp_path / "data/day2/a.jpg")
+    assert [photo.width for photo in read_dataset(tmp_path / "data").photos] == [80]
+
+
+def test_a_class_list_of_another_dataset_is_not_taken(tmp_path):
+    save_noise(tmp_path / "crabs/a.jpg")
+    write(tmp_path, {"classes.txt": "dog", "crabs/a.txt": "0 .5 .5 .2 .2"})
+    assert kinds(read_dataset(tmp_path / "crabs")) == ["no class list"]

@@ -56,8 +56,9 @@ def test_folders_named_by_class_are_not_animals():
 
 
 def test_a_lone_clip_is_cut_into_runs_of_frames():
-    names = group_photos([labelled(f"frame_{index:03d}.jpg") for index in range(100)], []).names
-    assert names == [f"frame_{index // 10 * 10:03d}.jpg" for index in range(100)]
+    groups = group_photos([labelled(f"frame_{index:03d}.jpg") for index in range(100)], [])
+    assert not any(groups.identified)
+    assert groups.names == [f"frame_{index // 10 * 10:03d}.jpg" for index in range(100)]
 
 
 def test_group_by_overrides():
@@ -140,3 +141,46 @@ def test_each_photo_validates_in_exactly_one_fold(drawn, drawn_folder, tmp_path)
     validated = [[photo.name for photo in fold if photo.split == "valid"] for fold in folds]
     assert sorted(name for fold in validated for name in fold) == [photo.name for photo in drawn]
     assert list(map(len, validated)) == pytest.approx([6] * 5, abs=2)
+
+
+@pytest.mark.parametrize("inner", [("day1", "day2"), ("belly", "back")])
+def test_sub_folders_of_an_animal_are_that_animal(inner):
+    assert group_count(f"crab{animal}/{folder}/a.jpg" for animal in range(8) for folder in inner) == 8
+
+
+def test_an_animal_is_known_across_split_folders_but_a_namesake_is_not():
+    splits = list(enumerate(SHARES))
+    assert group_count(f"{split}/F{animal}_00{shot}.jpg" for animal in range(5) for shot, split in splits) == 5
+    assert group_count(f"{split}/{name}_jpg.rf.{mark}a.jpg" for name in "abcde" for mark, split in splits) == 5
+    assert group_count(f"{split}/{name}.jpg" for name in "abcde" for _, split in splits) == 15
+
+
+def test_three_clips_go_whole_to_three_splits():
+    photos = [labelled(f"{clip}_frame_{index}.jpg", ("male", BOX)) for clip in "abc" for index in range(20)]
+    splits = assign_splits(photos, group_photos(photos, []).names, SHARES, [None] * 60)
+    assert sorted(splits[::20]) == sorted(SHARES)
+    assert splits == [split for split in splits[::20] for _ in range(20)]
+
+
+def test_a_new_photo_of_a_test_animal_never_trains():
+    places = {"A1": "train", "A2": "train", "A3": "valid", "A4": "test"}
+    photos = [labelled(f"{animal}/old.jpg", ("male", BOX), split=split) for animal, split in places.items()]
+    photos += [labelled(f"{animal}/new.jpg", ("male", BOX)) for animal in places]
+    training, validation = set_validation_aside(audited(photos), {})
+    assert ({photo.name[:2] for photo in training}, {photo.name[:2] for photo in validation}) == ({"A1", "A2"}, {"A3"})
+
+
+def test_a_split_follows_moved_photos_and_tells_of_renamed_ones(drawn_folder, tmp_path):
+    data = shutil.copytree(drawn_folder, tmp_path / "top/data")
+    splits = {name: one["split"] for name, one in crabsight.split_data(data)["photos"].items()}
+    for file in list(data.glob("crab_*")):
+        (data / file.stem).mkdir(exist_ok=True)
+        file.rename(data / file.stem / file.name)
+    archive = shutil.make_archive(tmp_path / "zipped", "zip", tmp_path / "top")
+    assert {photo.path.name: photo.split for photo in read_dataset(archive).photos} == splits
+
+    for file in list(data.glob("crab_0000/*")):
+        file.rename(file.with_stem("renamed"))
+    assert [problem.kind for problem in read_dataset(data).problems] == ["stale split"]
+    with pytest.raises(crabsight.CrabsightError, match="none of its photos"):
+        read_dataset(data / "crab_0000", crabsight.Reading(split_file=data / "crabsight-split.json"))

@@ -144,3 +144,10 @@ def test_an_unused_nvidia_card_is_mentioned(monkeypatch, caplog):
     monkeypatch.setattr(hardware.shutil, "which", lambda name: name)
     assert hardware.choose_device().type == "cpu"
     assert "sits unused" in caplog.text
+
+
+@pytest.mark.parametrize(("degrees", "exact"), [(0, True), (90, True), (45, False)])
+def test_a_bare_box_of_a_part_is_exact_only_at_right_angles(degrees, exact):
+    tail = example_of(LabelledObject("tail", np.array([[30, 30], [70, 70]])))
+    matrix = affine(rotation(degrees), np.array([50, 50]), np.array([50, 50]))
+    assert (views.move_labels(tail, matrix, np.array([0, 0, 100, 100])).slack[0] < 0.01) == exact

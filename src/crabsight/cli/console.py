@@ -64,9 +64,17 @@ def results_to(path: Path | None) -> Iterator[TextIO]:
     elif path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
         with path.open("w", encoding="utf-8") as file:
             yield file
+    elif path.exists() and _is_users_data(path):
+        raise CrabsightError(f"{path}: a photo, model or label file, which is never overwritten. Choose another name.")
     else:
         with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
             yield file
+
+
+def _is_users_data(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(65536)
+    return any(mark in start for mark in (b"\0", b'"shapes"', b'"file_name"', b'"categories"', b"<annotation"))
 
 
 def save_json(path: Path | None, result: object) -> None:

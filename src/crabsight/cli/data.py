@@ -96,6 +96,8 @@ def label(
 ) -> None:
     """Propose Labelme files for a person to correct."""
     if not extend:
+        if images or encoding:
+            raise CrabsightError("--images and --encoding describe existing labels, so they go with --extend.")
         results = crabsight.label(sources, model, out=out, frames=frames)
         rows = [["Photo", "Objects", "Doubt", "Why"], *(one.values() for one in results)]
     elif out is None:

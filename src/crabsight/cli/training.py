@@ -75,7 +75,8 @@ def export(
     precision: Annotated[
         Literal["float32", "bfloat16", "int8"] | None, Option(help="By default, the fastest that keeps the accuracy.")
     ] = None,
-    data: Annotated[Path | None, Option(help="The run's photos, if they have moved.")] = None,
+    data: Annotated[list[Path] | None, Option(help="The run's data, if it has moved; may be repeated.")] = None,
+    images: options.Images = None,
 ) -> None:
     """Export a run again, and check it on this computer."""
-    print_table(crabsight.export(run, out, precision=precision, data=data).table)
+    print_table(crabsight.export(run, out, precision=precision, data=data, images=images).table)

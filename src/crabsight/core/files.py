@@ -37,6 +37,8 @@ def _is_users(name: str) -> bool:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` on success, so that a kill never leaves half a file."""
+    if path.is_dir():
+        raise CrabsightError(f"{path}: a folder, where the name of a file is needed.")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{path.name}")
     try:
@@ -48,7 +50,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_file(path: Path, content: str | bytes) -> None:
     with replacing(path) as partial:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
 
 def require_empty(folder: Path) -> None:

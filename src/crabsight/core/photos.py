@@ -14,11 +14,12 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from crabsight.core.arrays import Array, Pixels
 from crabsight.core.errors import CrabsightError, first_line
-from crabsight.core.files import write_file
+from crabsight.core.files import replacing, write_file
 
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"})
 MAX_PIXELS = 200_000_000
 
+_EXIF_TIME = "%Y:%m:%d %H:%M:%S"
 _FORMATS = ("JPEG", "PNG", "BMP", "HEIF", "TIFF", "WEBP")
 # EXIF orientation: whether to swap rows and columns, then OpenCV's flip code.
 _UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
@@ -69,7 +70,7 @@ def read_header(path: Path) -> Header:
         header = _header(image)
         stamp = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
     with suppress(ValueError):
-        return replace(header, taken=datetime.strptime(str(stamp), "%Y:%m:%d %H:%M:%S"))
+        return replace(header, taken=datetime.strptime(str(stamp), _EXIF_TIME))
     return header
 
 
@@ -99,10 +100,15 @@ def copy_photo(source: Path, target: Path) -> Path:
 
     One with an EXIF rotation, which some tools ignore, or in HEIC, which few open, becomes an upright JPEG.
     """
-    if read_header(source).orientation == 1 and source.suffix.lower() not in {".heic", ".heif"}:
+    header = read_header(source)
+    if header.orientation == 1 and source.suffix.lower() not in {".heic", ".heif"}:
         write_file(target, source.read_bytes())
         return target
-    write_file(target.with_suffix(".jpg"), encode_jpeg(read_photo(source).pixels, 95))
+    exif = Image.Exif()
+    if header.taken:  # bursts are told by it
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = header.taken.strftime(_EXIF_TIME)
+    with replacing(target.with_suffix(".jpg")) as partial:
+        Image.fromarray(read_photo(source).pixels).save(partial, quality=95, exif=exif)
     return target.with_suffix(".jpg")
 
 

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import pairwise
+from functools import cache
+from itertools import dropwhile, pairwise
 from pathlib import PurePosixPath
 
 from crabsight.core.errors import CrabsightError
@@ -13,7 +14,8 @@ from crabsight.data.labels import LabelledPhoto
 from crabsight.data.layout import without_layout
 from crabsight.data.roles import class_from_name
 
-_FEWEST_FAMILIES, _LARGEST_SHARE = 4, 0.8  # fewer folders or clips, or one this large, are batches and not animals
+_FEWEST_FAMILIES, _LARGEST_SHARE = 3, 0.8  # fewer folders or clips, or one this large, are batches and not animals
+_MANY_FOLDERS = 6  # with this many, their sub-folders are taken as days or views of one animal
 _BURST_GAP = timedelta(seconds=2)
 _STRETCHES = 10  # a lone clip is cut into this many runs of frames
 
@@ -41,8 +43,15 @@ def group_photos(photos: Sequence[LabelledPhoto], copies: Iterable[tuple[int, in
     identities: list[Keys]
     if group_by == "auto":
         classes = {one.label.casefold() for photo in photos for one in photo.objects}
-        identities = [_telling([_animal_folder(path, classes) for path in paths]), _clips(paths)]
-        links += [*_links([(path.parent, _original_stem(path)) for path in paths]), *_bursts(photos)]
+        plain = [without_layout(photo.name) for photo in photos]
+        clips, runs_of_frames = _clips(plain)
+        identities = [_animal_folders(plain, classes), clips]
+        # A mere namesake in another split is another photo, but a marked copy is not.
+        marked = [
+            (one.parent, _original_stem(one)) if _COPY_MARK.search(one.stem.casefold()) else None for one in plain
+        ]
+        namesakes = [(path.parent, _original_stem(path)) for path in paths]
+        links += [*_links(marked), *_links(namesakes), *_links(runs_of_frames), *_bursts(photos)]
     elif group_by in {"folder", "photo"}:
         identities = [[path.parent if group_by == "folder" else index for index, path in enumerate(paths)]]
     else:
@@ -82,21 +91,32 @@ def _telling(keys: Keys) -> Keys:
     return [key if sizes[key] <= _LARGEST_SHARE * len(keys) else None for key in keys]
 
 
-def _animal_folder(path: PurePosixPath, classes: set[str]) -> tuple[str, ...] | None:
-    parts = [part.casefold() for part in without_layout(str(path)).parts[:-1]]
-    if not parts or parts[-1] in classes:
-        return None
-    # "females" is a class; "female 3" and "crab_b" are animals.
-    is_class = all(class_from_name(word).role for word in re.split(r"[-_ ]+|(?=\d)", parts[-1]))
-    return None if is_class else tuple(parts)
+def _animal_folders(paths: Sequence[PurePosixPath], classes: set[str]) -> Keys:
+    @cache
+    def is_class(name: str) -> bool:
+        # "females" is a class; "female 3" and "crab_b" are animals.
+        return name in classes or all(class_from_name(word).role for word in re.split(r"[-_ ]+|(?=\d)", name))
+
+    def animal(folders: Sequence[str]) -> tuple[str, ...] | None:
+        return tuple(dropwhile(is_class, (name.casefold() for name in reversed(folders)))) or None
+
+    keys: Keys = [None] * len(paths)
+    for depth in range(1, max((len(path.parts) for path in paths), default=0)):
+        keys = _telling([animal(path.parts[:-1][:depth]) for path in paths])
+        if len(set(keys) - {None}) >= _MANY_FOLDERS and keys.count(None) == [len(one.parts) for one in paths].count(1):
+            break
+    return keys
 
 
 def _original_stem(path: PurePosixPath) -> str:
     return _COPY_MARK.sub("", path.stem.casefold())
 
 
-def _clips(paths: Sequence[PurePosixPath]) -> Keys:
-    """The name before a final number, when it is particular: F1_007 and clip_0042 tell, IMG_2274 does not."""
+def _clips(paths: Sequence[PurePosixPath]) -> tuple[Keys, Keys]:
+    """The name before a final number, when it is particular: F1_007 and clip_0042 tell, IMG_2274 does not.
+
+    Also runs of frames, which are the best that can be done with too few clips to keep each whole.
+    """
     keys: list[Hashable | None] = []
     frames: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
     for index, path in enumerate(paths):
@@ -106,11 +126,12 @@ def _clips(paths: Sequence[PurePosixPath]) -> Keys:
         keys.append((path.parent, prefix) if is_video or re.search(r"\d", _DATE.sub("", prefix)) else None)
         if match and is_video:
             frames[keys[-1]].append((int(match[2]), index))
-    keys = list(_telling(keys))
+    sizes = Counter(keys)
+    runs: list[Hashable | None] = [None] * len(paths)
     for clip, numbered in frames.items():
         for place, (_, index) in enumerate(sorted(numbered)):
-            keys[index] = keys[index] or (clip, place * _STRETCHES // len(numbered))
-    return keys
+            runs[index] = clip, place * _STRETCHES // len(numbered)
+    return _telling([key if sizes[key] > 1 else None for key in keys]), runs
 
 
 def _bursts(photos: Sequence[LabelledPhoto]) -> list[tuple[int, int]]:

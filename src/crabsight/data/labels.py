@@ -45,6 +45,7 @@ class LabelledPhoto:
     name: str = ""  # its path within the folder that was read, with forward slashes
     taken: datetime | None = None
     orientation: int = 1  # EXIF's
+    unchecked: bool = False  # a model proposed labels that nobody has confirmed
 
     @cached_property
     def truth(self) -> Detections:

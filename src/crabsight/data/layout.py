@@ -1,21 +1,21 @@
 """Splits that a dataset's own layout declares."""
 
-import json
 import re
-from collections.abc import Mapping
+from collections import defaultdict
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from crabsight.core.errors import CrabsightError
-from crabsight.core.files import write_file
+import yaml
+
 from crabsight.core.photos import PHOTO_SUFFIXES
 from crabsight.data.folder import Folder, read_text
 from crabsight.data.formats.sheet import MalformedError, Sheet
 from crabsight.data.labels import Split
 
-SPLIT_FILE, SPLIT_FORMAT_VERSION = "crabsight-split.json", 1
-
-_LAYOUT_FOLDER = re.compile(r"(jpeg)?images?|imgs?|photos?|pictures?|data|obj_\w+_data|图片|照片", re.IGNORECASE)
+_LAYOUT_FOLDER = re.compile(
+    r"(jpeg)?images?|imgs?|labels|annotations|photos?|pictures?|data|obj_\w+_data|图片|照片", re.IGNORECASE
+)
 _WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "训练", "训练集"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "验证", "验证集"), "valid"),
@@ -31,53 +31,51 @@ def split_named(name: str) -> Split | None:
 def without_layout(name: str) -> PurePosixPath:
     """A photo's name without the folders that only lay a dataset out, such as train/images."""
     *folders, file = PurePosixPath(name).parts
-    return PurePosixPath(*(one for one in folders if not (split_named(one) or _LAYOUT_FOLDER.fullmatch(one))), file)
+    return PurePosixPath(*(one for one in folders if not is_layout_folder(one)), file)
+
+
+def is_layout_folder(name: str) -> bool:
+    return bool(split_named(name) or _LAYOUT_FOLDER.fullmatch(name))
 
 
 class Layout:
-    """Splits from crabsight's own split file, folder names, lists such as ImageSets/Main/val.txt, or COCO names."""
+    """Splits from folder names, a data.yaml, lists such as ImageSets/Main/val.txt, or the names of COCO files."""
 
-    def __init__(self, folder: Folder, split_file: Path | None, encoding: str | None) -> None:
-        self._stored = read_split_file(split_file or folder.root / SPLIT_FILE, required=split_file is not None)
+    def __init__(self, folder: Folder, encoding: str | None) -> None:
+        self._root = folder.root
         self._listed: dict[tuple[str, ...], Split] = {}  # by every ending of a listed path
-        lists = [path for path in folder.files if path.suffix.lower() == ".txt" and split_named(path.stem)]
+        self._declared: dict[Path, set[Split]] = defaultdict(set)  # by every folder that a data.yaml may mean
         # VOC's other image sets (Layout, Segmentation) split the same photos differently: Main has the last word.
-        for path in sorted(lists, key=lambda path: (path.parent.name == "Main", split_named(path.stem) != "train")):
-            with suppress(MalformedError):  # not text, so not a list of photos
-                for line in read_text(path, encoding).splitlines():
-                    self._listed |= dict.fromkeys(_endings(line.strip()), split_named(path.stem) or "train")
+        for path in sorted(folder.files, key=lambda one: (one.parent.name == "Main", "train" not in one.name)):
+            with suppress(MalformedError, yaml.YAMLError):  # then it declares nothing; a class list is reported later
+                if path.suffix.lower() == ".txt" and (split := split_named(path.stem)):
+                    for line in read_text(path, encoding).splitlines():
+                        self._listed |= dict.fromkeys(endings(line.strip()), split)
+                elif path.suffix.lower() in {".yaml", ".yml"}:
+                    self._declare(path.parent, yaml.load(read_text(path, encoding), yaml.BaseLoader))
+
+    def _declare(self, home: Path, document: object) -> None:
+        for key, value in document.items() if isinstance(document, dict) else ():
+            if not (split := split_named(key)):
+                continue
+            for entry in value if isinstance(value, list) else [value]:
+                parts = PureWindowsPath(str(entry)).parts  # often a path on somebody else's computer
+                for start in range(len(parts)):
+                    self._declared[home.joinpath(*parts[start:])].add(split)
 
     def split_of(self, name: str, sheet: Sheet) -> Split | None:
         """`name` is the photo's path within its folder."""
-        if name in self._stored:
-            return self._stored[name]
-        path = Path(name)
-        by_folder = (split_named(part) for part in reversed(path.parts[:-1]))
-        by_list = (self._listed.get(ending) for ending in _endings(name))
+        folders = (*sheet.file.relative_to(self._root).parts[:-1], *Path(name).parts[:-1])
+        by_folder = (split_named(part) for part in reversed(folders))
+        declared = (self._declared.get(parent, set()) for parent in (self._root / name).parents)
+        by_yaml = (min(splits) for splits in declared if len(splits) == 1)
+        by_list = (self._listed.get(ending) for ending in endings(name))
         by_file = (split_named(word) for word in re.split(r"[-_.]", sheet.file.stem) if sheet.shared)
-        return next(filter(None, (*by_folder, *by_list, *by_file)), None)
+        return next(filter(None, chain(by_folder, by_list, by_file, by_yaml)), None)
 
 
-def _endings(name: str) -> list[tuple[str, ...]]:
+def endings(name: str) -> list[tuple[str, ...]]:
     """a/b/c.jpg as (a, b, c), (b, c) and (c,): lists name photos from any folder, with or without the suffix."""
     path = PureWindowsPath(name.casefold())
     parts = (*path.parts[:-1], path.stem if path.suffix in PHOTO_SUFFIXES else path.name)
     return [parts[start:] for start in range(len(parts))]
-
-
-def write_split_file(path: Path, splits: Mapping[str, str]) -> None:
-    """`splits` gives the split of each photo by its name."""
-    members = {split: [name for name in splits if splits[name] == split] for split in sorted(set(splits.values()))}
-    write_file(path, json.dumps({"format_version": SPLIT_FORMAT_VERSION, "splits": members}, indent=1))
-
-
-def read_split_file(path: Path, *, required: bool) -> dict[str, Split]:
-    if not required and not path.exists():
-        return {}
-    try:
-        stored = json.loads(read_text(path))
-        if stored["format_version"] > SPLIT_FORMAT_VERSION:
-            raise CrabsightError(f"{path}: made by a newer crabsight. Upgrade crabsight to read it.")
-        return {name: _WORDS[split] for split, names in stored["splits"].items() for name in names}
-    except (MalformedError, ValueError, KeyError, TypeError, AttributeError):
-        raise CrabsightError(f"{path}: not a readable split file. Make it again with `crabsight data split`.") from None

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from crabsight.core.photos import PHOTO_SUFFIXES
@@ -23,6 +24,9 @@ class PhotoIndex:
             self._by_place[_plain(path.parent), path.stem.casefold()].append(path)
             for name in self._folder_names(path):
                 self._folders_with[name].add(path.parent)
+        self._folders_with_all = cache(
+            lambda names: set.intersection(*sorted((self._folders_with[name] for name in names), key=len))
+        )
 
     def candidates(self, sheet: Sheet, label_root: Path) -> tuple[int, list[Path]]:
         """The equally likely photos for `sheet`, after a rank that is 0 for the surest kind of match."""
@@ -40,7 +44,7 @@ class PhotoIndex:
             lambda: self._elsewhere(own_stem, hints),
             lambda: self._elsewhere(recorded_stem, hints),
         )
-        for rank, search in enumerate(searches):
+        for rank, search in enumerate(searches[:2] if sheet.embedded else searches):  # a namesake is only a guess
             if found := search():
                 return rank, [path for path in found if path.suffix.lower() == recorded.suffix.lower()] or found
         return len(searches), []
@@ -49,9 +53,12 @@ class PhotoIndex:
         """Photos called `stem` in the folders that best match `hints`, so that labels/A never takes images/B."""
         found = self.by_stem.get(stem, [])
         known = hints & self._folders_with.keys()
-        fitting = [path for path in found if known <= self._folder_names(path)]
-        if fitting or (known and set[Path].intersection(*(self._folders_with[name] for name in known))):
-            return fitting
+        if not known:
+            return found
+        if fitting := self._folders_with_all(frozenset(known)):
+            if len(fitting) < len(found):  # whichever is shorter: a thousand folders may each hold a 1.jpg
+                return [path for folder in sorted(fitting) for path in self._by_place.get((_plain(folder), stem), [])]
+            return [path for path in found if path.parent in fitting]
         best = max((len(known & self._folder_names(path)) for path in found), default=0)
         return [path for path in found if len(known & self._folder_names(path)) == best]
 

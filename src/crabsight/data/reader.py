@@ -18,6 +18,7 @@ from crabsight.data.pairing import PhotoIndex
 from crabsight.data.placing import place
 from crabsight.data.problems import Problem
 from crabsight.data.sheets import FORMATS, SheetReader
+from crabsight.data.split_file import SPLIT_FILE, read_split_file, recall
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,33 @@ def read_dataset(data: PathLike | Sequence[PathLike], reading: Reading | None = 
     for given, prefix in zip(sources, _prefixes(sources), strict=True):
         folder, start = Folder.open(given), len(dataset.photos)
         _FolderReader(folder, index or PhotoIndex(folder), reading, dataset).read()
-        dataset.photos[start:] = [replace(photo, name=prefix + photo.name) for photo in dataset.photos[start:]]
+        photos = dataset.photos[start:]
+        for file in [] if reading.split_file else folder.files:
+            if file.name == SPLIT_FILE:
+                photos = _as_recorded(photos, file, file.parent.relative_to(folder.root), dataset.problems)
+        dataset.photos[start:] = [replace(photo, name=prefix + photo.name) for photo in photos]
+    if reading.split_file:
+        dataset.photos = _as_recorded(dataset.photos, Path(reading.split_file), Path(), dataset.problems)
     return dataset
+
+
+def _as_recorded(photos: list[LabelledPhoto], file: Path, within: Path, problems: list[Problem]) -> list[LabelledPhoto]:
+    """Give the photos in the sub-folder `within` the splits that `file` records."""
+    stored = read_split_file(file)
+    names = {
+        one: Path(one.name).relative_to(within).as_posix() for one in photos if Path(one.name).is_relative_to(within)
+    }
+    splits = dict(zip(names, recall(stored, list(names.values())), strict=True))
+    known = sum(split is not None for split in splits.values())
+    if stored and splits and not known:
+        raise CrabsightError(f"{file}: none of its photos are here. Restore their names, or delete it and split again.")
+    if known < min(len(stored), len(splits)):
+        message = (
+            f"{len(stored) - known} of its photos are gone and {len(splits) - known} others are not in it. "
+            "If they were renamed, test photos may now train: restore their names, or delete it and split again."
+        )
+        problems.append(Problem("warning", "stale split", str(file), message))
+    return [replace(photo, split=splits.get(photo) or photo.split) for photo in photos]
 
 
 def _prefixes(sources: Sequence[Path]) -> list[str]:
@@ -65,25 +91,25 @@ class _FolderReader:
     def __init__(self, folder: Folder, index: PhotoIndex, reading: Reading, dataset: Dataset) -> None:
         self._folder, self._index, self._dataset = folder, index, dataset
         self._sheets = SheetReader(folder, set(index.by_stem), reading.encoding, dataset.problems)
-        self._layout = Layout(folder, Path(reading.split_file) if reading.split_file else None, reading.encoding)
+        self._layout = Layout(folder, reading.encoding)
         self._scratch: Path | None = None
 
     def read(self) -> None:
-        claims: dict[Path, list[tuple[int, int, Sheet]]] = defaultdict(list)
+        claims: dict[Path, list[tuple[tuple[bool, int, int], Sheet]]] = defaultdict(list)
         mentioned = set()
         for format_name, sheet in self._sheets:
             self._dataset.formats.add(format_name)
             rank, photos = self._index.candidates(sheet, self._folder.root)
             mentioned.update(photos)
             if len(photos) == 1:
-                claims[photos[0]].append((FORMATS.index(format_name), rank, sheet))
+                claims[photos[0]].append(((sheet.unchecked, FORMATS.index(format_name), rank), sheet))
             elif photos:
                 both = " or ".join(map(self._index.folder.shown, photos[:2]))
                 self._error("ambiguous photo", sheet.file, f"may be about {both}. Rename one of them.")
             else:
                 self._add_without_photo(sheet)
         for photo, rivals in sorted(claims.items()):
-            best, *others = (sheet for *_, sheet in sorted(rivals, key=lambda claim: claim[:2]))
+            best, *others = (sheet for _, sheet in sorted(rivals, key=lambda claim: claim[0]))
             for other in others:
                 message = f"not used, because {self._folder.shown(best.file)} labels {photo.name} too. Keep only one."
                 self._warn("second label file", other.file, message)
@@ -114,7 +140,9 @@ class _FolderReader:
             self._error("wrong size", sheet.file, f"{photo.name}: {error}. Label this copy, or restore the original.")
         else:
             split = self._layout.split_of(name, sheet)
-            self._dataset.photos.append(LabelledPhoto(photo, objects=objects, split=split, name=name, **vars(header)))
+            self._dataset.photos.append(
+                LabelledPhoto(photo, objects=objects, split=split, name=name, unchecked=sheet.unchecked, **vars(header))
+            )
 
     def _add_without_photo(self, sheet: Sheet) -> None:
         if sheet.embedded:

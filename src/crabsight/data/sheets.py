@@ -16,10 +16,10 @@ from crabsight.data.formats.labelme import read_labelme
 from crabsight.data.formats.sheet import MalformedError, Sheet
 from crabsight.data.formats.voc import read_voc
 from crabsight.data.formats.yolo import ClassList, is_class_list, looks_like_rows, read_class_list, read_yolo
+from crabsight.data.layout import is_layout_folder
 from crabsight.data.problems import Problem
 
 FORMATS = ("Labelme", "CVAT", "COCO", "VOC", "YOLO")  # richest first: that one counts where a photo has several
-_LEVELS_ABOVE = 2  # a class list may lie this far above the folder given, as data.yaml does above test/labels
 
 
 class SheetReader:
@@ -90,10 +90,11 @@ class SheetReader:
 
     def _find_class_list(self, directory: Path) -> ClassList | None:
         """The nearest one, in `directory` or above it."""
-        depth = len(directory.relative_to(self._folder.root).parts)
-        is_zip = self._folder.root != self._folder.given
-        absolute = directory.absolute()
-        for place in (absolute, *absolute.parents)[: 1 + depth + (0 if is_zip else _LEVELS_ABOVE)]:
+        start = directory.absolute()
+        places = [start, *start.parents[: len(directory.relative_to(self._folder.root).parts)]]
+        while is_layout_folder(places[-1].name):  # the data.yaml of test/labels lies above the folder given
+            places.append(places[-1].parent)
+        for place in places:
             if found := self._class_list_in(place):
                 return found
         message = "no class list, so classes are named by their numbers. Add a classes.txt with one name a line."

@@ -11,6 +11,7 @@ from crabsight.core.arrays import Array
 from crabsight.core.errors import CrabsightError, log
 from crabsight.data.audit import Audit
 from crabsight.data.labels import LabelledPhoto
+from crabsight.data.split_file import recall
 
 _VALIDATION_SHARE, _MOST_VALIDATION_PHOTOS = 0.15, 300
 _CHOICES = 16  # groups weighed for each pick: enough to balance classes, too few to sort photos by kind
@@ -39,13 +40,14 @@ def assign_splits(
         home[row[group]] = home[row[group]] or place
 
     rest, *others = shares
+    fewest = max(1, min(fewest_groups, len(order) // len(shares)))  # leave some to train on
     total = np.maximum(counts[[place is None or place in shares for place in home]].sum(axis=0), 1)
     for split in reversed(others):
         held = [index for index, place in enumerate(home) if place == split]
         free = [index for index, place in enumerate(home) if place is None]
         spare = counts[[place in (None, rest) for place in home]].sum(axis=0)
         share = shares[split] / sum(shares.values())
-        for index in _take(counts, total, held, free, spare, share, fewest_groups) if share else ():
+        for index in _take(counts, total, held, free, spare, share, fewest) if share else ():
             home[index] = split
     return [place or home[row[group]] or rest for group, place in zip(groups, fixed, strict=True)]
 
@@ -90,7 +92,14 @@ def set_validation_aside(checked: Audit, earlier: Mapping[str, str]) -> tuple[li
     `earlier` gives, by photo name, the split of the run that this one starts from, whose training photos would
     make a flattering validation set.
     """
-    kept = [index for index, photo in enumerate(checked.photos) if photo.split != "test"]
+    grouped = list(zip(checked.photos, checked.groups.names, strict=True))
+    tested = {group for photo, group in grouped if photo.split == "test"}
+    # A new photo of a test animal belongs to the test too.
+    kept = [
+        index
+        for index, (one, group) in enumerate(grouped)
+        if one.split != "test" and (one.split or group not in tested)
+    ]
     photos, groups = [checked.photos[index] for index in kept], [checked.groups.names[index] for index in kept]
     if not any(photo.objects for photo in photos):
         raise CrabsightError("Every labelled photo is in the test split. Add photos to train on.")
@@ -99,7 +108,7 @@ def set_validation_aside(checked: Audit, earlier: Mapping[str, str]) -> tuple[li
         places = assign_splits(photos, groups, {"train": 1, "valid": 0}, [photo.split for photo in photos])
     else:
         share = min(_VALIDATION_SHARE, _MOST_VALIDATION_PHOTOS / len(photos))
-        fixed = [earlier.get(photo.name) for photo in photos]
+        fixed = recall(earlier, [photo.name for photo in photos])
         places = assign_splits(
             photos, groups, {"train": 1 - share, "valid": share}, fixed if "valid" in fixed else [None] * len(fixed)
         )

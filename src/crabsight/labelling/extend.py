@@ -39,8 +39,8 @@ def extend_labels(
     classes, results = comparer.modelled | comparer.labelled, []
     for photo, found in comparer:
         objects, added = _merged(photo.objects, as_objects(found), classes)
-        text = write_labelme(replace(photo, objects=grouped(objects, classes)), photo.path.name, unchecked=bool(added))
-        write_file(photo.path.with_suffix(".json"), text)
+        extended = replace(photo, objects=grouped(objects, classes), unchecked=photo.unchecked or bool(added))
+        write_file(photo.path.with_suffix(".json"), write_labelme(extended, photo.path.name))
         results.append({"photo": photo.path.as_posix(), "objects": len(objects), "added": added})
     return sorted(results, key=lambda result: -len(result["added"]))
 

@@ -9,10 +9,10 @@ import numpy as np
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths, write_file
-from crabsight.core.photos import copy_photo, encode_jpeg, read_header
+from crabsight.core.photos import PHOTO_SUFFIXES, copy_photo, encode_jpeg, read_header
 from crabsight.data.formats.labelme import write_labelme
 from crabsight.data.labels import LabelledPhoto
-from crabsight.data.reader import read_dataset
+from crabsight.data.reader import Reading, read_dataset
 from crabsight.labelling.key_frames import key_frames
 from crabsight.labelling.shapes import as_objects, grouped
 from crabsight.runtime.detector import Detector
@@ -20,6 +20,7 @@ from crabsight.runtime.model_info import ModelInfo
 from crabsight.runtime.sources import Source, list_sources
 
 _LABEL_SUFFIXES = (".json", ".xml", ".txt")
+_LEVELS_ABOVE = 3  # as from images/train/crab_1 to labels
 
 
 def label(
@@ -40,7 +41,8 @@ def label(
         log.error(error)
     if not listed:
         raise CrabsightError("There is no photo or video to label.")
-    labelled = {photo.path for root in given if root.is_dir() for photo in read_dataset(root).photos}
+    homes = {root if root.is_dir() else root.parent for root in given if root.exists()}
+    labelled = {path for home in homes for path in _labelled_photos(home, whole=home in given)}
     results, kept = [], 0
     for source in listed:
         try:
@@ -56,6 +58,17 @@ def label(
     return sorted(results, key=lambda result: -result["doubt"])
 
 
+def _labelled_photos(folder: Path, *, whole: bool) -> set[Path]:
+    """Photos in `folder` with labels in a labels/ or Annotations/ folder nearby or, if `whole`, anywhere within."""
+    places = [folder] * whole + [
+        child
+        for above in folder.resolve().parents[:_LEVELS_ABOVE]
+        for name in ("labels", "Annotations", "annotations")
+        if (child := above / name).is_dir()
+    ]
+    return {photo.path for place in places for photo in read_dataset(place, Reading(images=folder)).photos}
+
+
 def _photos_to_label(source: Source, out: Path | None, frames: int, labelled: set[Path]) -> Iterator[Path | None]:
     """Each photo in its place, or None for one that is labelled already."""
     home = source.path if out is None else out / source.name
@@ -67,6 +80,8 @@ def _photos_to_label(source: Source, out: Path | None, frames: int, labelled: se
             else:
                 write_file(path, encode_jpeg(frame, 95))
                 yield path
+    elif out is None and not _has_labels(home) and _has_twin(source.path):
+        raise CrabsightError(f"{home}: would share its label file with a photo of the same name. Rename it.")
     elif source.path in labelled or _has_labels(source.path) or _has_labels(home):
         yield None
     elif out is None or home.resolve() == source.path.resolve():
@@ -77,6 +92,10 @@ def _photos_to_label(source: Source, out: Path | None, frames: int, labelled: se
         yield copy_photo(source.path, home)
 
 
+def _has_twin(photo: Path) -> bool:
+    return any(photo.with_suffix(suffix).exists() for suffix in PHOTO_SUFFIXES - {photo.suffix.lower()})
+
+
 def _has_labels(photo: Path) -> bool:
     return any(photo.with_suffix(suffix).exists() for lower in _LABEL_SUFFIXES for suffix in (lower, lower.upper()))
 
@@ -85,8 +104,8 @@ def _propose(path: Path, detector: Detector) -> dict[str, Any]:
     info, header = detector.info, read_header(path)
     found = detector(path, info.threshold / 2)
     objects = grouped(as_objects(found[found.scores >= info.threshold]), {one.name: one for one in info.classes})
-    photo = LabelledPhoto(path, header.width, header.height, objects)
-    write_file(path.with_suffix(".json"), write_labelme(photo, path.name, unchecked=True))
+    photo = LabelledPhoto(path, header.width, header.height, objects, unchecked=True)
+    write_file(path.with_suffix(".json"), write_labelme(photo, path.name))
     doubt, reason = _doubt(found, info)
     return {"photo": path.as_posix(), "objects": len(objects), "doubt": round(doubt, 3), "reason": reason}
 

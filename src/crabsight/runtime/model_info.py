@@ -55,7 +55,7 @@ class ModelInfo:
         return np.unique([one.role == "part" for one in self.classes], return_inverse=True)[1]
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, ensure_ascii=False)
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
 
     @classmethod
     def from_json(cls, text: str | None, path: Path) -> "ModelInfo":

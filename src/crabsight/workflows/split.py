@@ -9,9 +9,10 @@ from typing import Any
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
 from crabsight.data.audit import load_checked
-from crabsight.data.layout import SPLIT_FILE, read_split_file, write_split_file
+from crabsight.data.labels import Split
 from crabsight.data.reader import Reading
 from crabsight.data.split import assign_splits, warn_of_unknown_animals
+from crabsight.data.split_file import SPLIT_FILE, read_split_file, write_split_file
 
 _SPLITS = ("train", "valid", "test")
 
@@ -45,17 +46,17 @@ def split_data(
         if not path.exists() and "valid" not in fixed:  # a user's "train" that has no validation set must yield one
             fixed = [None if place == "train" else place for place in fixed]
         # Photos that the user kept out of their test set stay out.
-        has_test = "test" in fixed and all(photo.split for photo in photos)
+        has_test = "test" in fixed and not path.exists()
         shares = dict(zip(_SPLITS, (*ratios[:2], 0 if has_test else ratios[2]), strict=True))
         places = assign_splits(photos, groups, shares, fixed)
         files = {path: places}
+        if kept := len(fixed) - fixed.count(None):
+            afresh = "delete its split file, or move them out of their train, valid and test folders"
+            log.info(f"{kept} photos keep the splits they had, whatever the options. To split them afresh, {afresh}.")
     else:
         paths = {f"fold {fold}": path.with_stem(f"{path.stem}-{fold}of{folds}") for fold in range(1, folds + 1)}
         earlier = {
-            name: fold
-            for fold, file in paths.items()
-            for name, split in read_split_file(file, required=False).items()
-            if split == "valid"
+            name: fold for fold, file in paths.items() for name, split in _recorded(file).items() if split == "valid"
         }
         fixed = ["test" if photo.split == "test" else earlier.get(photo.name) for photo in photos]
         places = assign_splits(photos, groups, dict.fromkeys(paths, 1), fixed, fewest_groups=1)
@@ -67,7 +68,7 @@ def split_data(
         }
     for file, splits in files.items():
         # Photos that are away for now keep their places for when they return.
-        stored = read_split_file(file, required=False)
+        stored = _recorded(file)
         write_split_file(file, {**stored, **{photo.name: split for photo, split in zip(photos, splits, strict=True)}})
         log.info(f"Wrote {file}")
 
@@ -84,3 +85,7 @@ def split_data(
         "identity_unknown": checked.groups.identified.count(False),
         "photos": {photo.name: {"split": place, "group": group} for photo, group, place in rows},
     }
+
+
+def _recorded(file: Path) -> dict[str, Split]:
+    return read_split_file(file) if file.exists() else {}

@@ -17,6 +17,7 @@ from crabsight.data.labels import LabelledPhoto, keep_classes
 from crabsight.data.reader import Reading
 from crabsight.data.roles import infer_classes
 from crabsight.data.split import set_validation_aside
+from crabsight.data.split_file import recall
 from crabsight.evaluation.metrics import Evaluation
 from crabsight.evaluation.report import model_sections, result_sections
 from crabsight.runtime.model_info import ModelInfo, Precision
@@ -59,7 +60,8 @@ def train(
         {
             "settings": asdict(settings),
             "data": [str(path.resolve()) for path in as_paths(data)],
-            "reading": _stored(reading),
+            "images": reading.images and str(Path(reading.images).resolve()),
+            "encoding": reading.encoding,
             "labels": fingerprint([*training, *validation]),
             "split": {photo.name: photo.split for photo in [*training, *validation]},
         }
@@ -95,13 +97,22 @@ def train(
     return summary
 
 
-def export(run: PathLike, out: PathLike, *, precision: Precision | None = None, data: PathLike | None = None) -> Export:
-    """Export a run again, say on the computer that will use it. `data` finds its photos if they have moved."""
+def export(
+    run: PathLike,
+    out: PathLike,
+    *,
+    precision: Precision | None = None,
+    data: PathLike | Sequence[PathLike] | None = None,
+    images: PathLike | None = None,
+) -> Export:
+    """Export a run again, say on the computer that will use it. `data` and `images` find photos that have moved."""
     folder = RunFolder(Path(run))
     stored, model = folder.read(), Model.load(folder.weights)
-    photos = load_checked(data or stored["data"], Reading(**stored["reading"])).photos
+    reading = Reading(images or (None if data else stored["images"]), stored["encoding"])
+    photos = load_checked(data or stored["data"], reading).photos
     photos = keep_classes(photos, {one.name for one in model.info.classes})
-    training, validation = ([one for one in photos if stored["split"].get(one.name) == at] for at in ("train", "valid"))
+    places = list(zip(photos, recall(stored["split"], [photo.name for photo in photos]), strict=True))
+    training, validation = ([photo for photo, place in places if place == split] for split in ("train", "valid"))
     if not training or not any(photo.objects for photo in validation):
         raise CrabsightError(f"{run}: its photos are not in that data. Give the folder it was trained on as --data.")
     return export_checked(model, training, validation, Path(out), precision)
@@ -112,11 +123,6 @@ def _only_classes(checked: Audit, names: Sequence[str]) -> Audit:
     if unknown := set(names) - set(present):
         raise CrabsightError(f"No class is named {min(unknown)!r}. The labels have: {', '.join(present)}.")
     return replace(checked, photos=keep_classes(checked.photos, names or present))
-
-
-def _stored(reading: Reading) -> dict[str, Any]:
-    paths = {name: str(Path(path).resolve()) for name in ("images", "split_file") if (path := getattr(reading, name))}
-    return asdict(reading) | paths
 
 
 def _validate(model: Model, photos: Sequence[LabelledPhoto]) -> dict[str, float]:

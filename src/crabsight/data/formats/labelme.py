@@ -55,7 +55,7 @@ def _outline(kind: str, points: Array) -> Array | None:
     return None
 
 
-def write_labelme(photo: LabelledPhoto, photo_name: str, *, unchecked: bool = False) -> str:
+def write_labelme(photo: LabelledPhoto, photo_name: str) -> str:
     """A point belongs to the smallest shape of its group, so an object that has points is always given one."""
     numbers: dict[object, int] = {}
     shapes = []
@@ -65,7 +65,7 @@ def write_labelme(photo: LabelledPhoto, photo_name: str, *, unchecked: bool = Fa
         shapes.append(_shape(one.label, "rectangle" if one.is_box else "polygon", one.outline, group))
         shapes += [_shape(name, "point", np.array([point]), group) for name, point in one.points.items()]
     photo_fields = {"imagePath": photo_name, "imageData": None, "imageHeight": photo.height, "imageWidth": photo.width}
-    flags = {UNCHECKED_FLAG: True} if unchecked else {}
+    flags = {UNCHECKED_FLAG: True} if photo.unchecked else {}
     # Escaped to ASCII, because some Labelme versions read files in the Windows code page.
     return json.dumps({"version": "5.5.0", "flags": flags, "shapes": shapes, **photo_fields}, indent=1)
 

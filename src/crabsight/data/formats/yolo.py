@@ -96,7 +96,7 @@ def _object(label: str, values: Array, classes: ClassList | None) -> LabelledObj
         raise MalformedError("coordinates must be fractions of the photo's size, from 0 to 1")
     box, extra = np.array([values[:2] - values[2:4] / 2, values[:2] + values[2:4] / 2]), values[4:]
     names = classes.point_names if classes else ()
-    if not names and len(extra) % 3 == 0 and 2 in extra[2::3]:  # only a visibility flag can be 2
+    if not names and _looks_like_points(extra, box):
         names = _unnamed_points(len(extra) // 3)
     if names and len(extra) in {2 * len(names), 3 * len(names)}:
         return LabelledObject(label, box, visible_points(names, extra.reshape(len(names), -1)))
@@ -105,6 +105,15 @@ def _object(label: str, values: Array, classes: ClassList | None) -> LabelledObj
             raise MalformedError("the width or height is negative")
         return LabelledObject(label, box)
     return LabelledObject(label, vertices(values.tolist(), at_least=3))
+
+
+def _looks_like_points(extra: Array, box: Array) -> bool:
+    """Whether values after a box are x, y and visibility, and not more corners of a polygon."""
+    if not len(extra) or len(extra) % 3 or not np.isin(extra[2::3], (0, 1, 2)).all():
+        return False
+    rows = extra.reshape(-1, 3)
+    on_box = (abs(rows[:, :2] - box.mean(axis=0)) <= box[1] - box[0]).all(axis=1)
+    return bool(2 in rows[:, 2] or (on_box | ~rows.any(axis=1)).all())
 
 
 def _unnamed_points(count: int) -> tuple[str, ...]:

@@ -1,0 +1,53 @@
+"""The file in which a split is recorded, and finding its photos again after they have moved."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar, get_args
+
+from crabsight.core.errors import CrabsightError
+from crabsight.core.files import write_file
+from crabsight.data.folder import read_text
+from crabsight.data.formats.sheet import MalformedError
+from crabsight.data.labels import Split
+from crabsight.data.layout import endings
+
+SPLIT_FILE, FORMAT_VERSION = "crabsight-split.json", 1
+
+Place = TypeVar("Place")
+
+
+def write_split_file(path: Path, splits: Mapping[str, str]) -> None:
+    """`splits` gives the split of each photo by its name."""
+    members = {split: [name for name in splits if splits[name] == split] for split in sorted(set(splits.values()))}
+    write_file(path, json.dumps({"format_version": FORMAT_VERSION, "splits": members}, indent=1))
+
+
+def read_split_file(path: Path) -> dict[str, Split]:
+    splits = {name: name for name in get_args(Split)}
+    try:
+        stored = json.loads(read_text(path))
+        if stored["format_version"] > FORMAT_VERSION:
+            raise CrabsightError(f"{path}: made by a newer crabsight. Upgrade crabsight to read it.")
+        return {str(name): splits[split] for split, names in stored["splits"].items() for name in names}
+    except (MalformedError, ValueError, KeyError, TypeError, AttributeError):
+        raise CrabsightError(f"{path}: not a readable split file. Make it again with `crabsight data split`.") from None
+
+
+def recall(stored: Mapping[str, Place], names: Sequence[str]) -> list[Place | None]:
+    """The stored place of each photo.
+
+    One that has moved, say into its animal's folder or a zip's top folder, is known by the longest ending that it
+    shares with stored names that are gone, provided that those agree.
+    """
+    gone: dict[tuple[str, ...], set[Place]] = defaultdict(set)
+    for name in stored.keys() - set(names):
+        for ending in endings(name):
+            gone[ending].add(stored[name])
+
+    def moved(name: str) -> Place | None:
+        places = next((gone[ending] for ending in endings(name) if ending in gone), set())
+        return next(iter(places)) if len(places) == 1 else None
+
+    return [stored[name] if name in stored else moved(name) for name in names]
