@@ -18,9 +18,10 @@ from crabsight.training.photometric import distort
 
 _CLOSE_UP_SHARE = 0.4
 _MOSAIC_SHARE = 0.6
-_EMPTY_SHARE = 0.15  # views aimed anywhere rather than at an object
-_DECOY_SHARE = 0.25  # close-ups aimed where false guesses fall: on and about animals
+_AIMLESS_SHARE = 0.15  # views not aimed at an object; more when many photos have none
+_DECOY_SHARE = 0.25  # close-ups aimed where false guesses fall: about animals, or anywhere
 _SQUARE_SHARE = 0.5  # views turned by a right angle, where even a bare box stays exact
+_SQUARE_SHARE_OF_BOXES = 0.75  # the same for close-ups of a bare box, which learn its edges only there
 _SCALES = (0.55, 1.5)
 
 
@@ -64,6 +65,10 @@ class Views:
         is_part = np.concatenate([one.is_part for one in examples])
         self._any_object = np.cumsum(weights * np.where(is_part, 0.01, 1))  # a view of its body shows a part too
         self._any_part = np.cumsum(weights * is_part)
+        # A photo without labels often shows what is most easily mistaken, such as a crab that lies shell up.
+        is_empty = np.array([not len(one.classes) for one in examples])
+        self._any_photo = np.cumsum(1 + 2 * is_empty)
+        self._aimless_share = _AIMLESS_SHARE + 0.2 * is_empty.mean()
 
     def batch(self, size: int, rng: np.random.Generator, *, mosaic: bool) -> tuple[Array, Targets]:
         """`size` canvases, as (size, side, side, 3), and their targets."""
@@ -84,16 +89,17 @@ class Views:
         cuts = [[0, round(side * rng.uniform(0.4, 0.6)), side] if mosaic else [0, side] for _ in "xy"]
         parts = []
         for (x0, x1), (y0, y1) in product(*map(pairwise, cuts)):
-            example, row = self._pick(self._any_object, rng)
-            if rng.random() < _EMPTY_SHARE:
-                example = self._examples[int(rng.integers(len(self._examples)))]
-                focus = rng.random(2) * example.pixels.shape[1::-1]
+            if rng.random() < self._aimless_share:
+                example, focus = self._anywhere(rng)
             else:
+                example, row = self._pick(self._any_object, rng)
                 focus = centres(bounding_box(example.outlines[row]))
             scale = self._framing.input_size / max(example.pixels.shape) * np.exp(rng.uniform(*np.log(_SCALES)))
             size = np.array([x1 - x0, y1 - y0])
             spread = 0.2 if mosaic else 0.35
-            matrix = affine(scale * _random_pose(rng), focus, size * (0.5 + rng.uniform(-spread, spread, 2)))
+            matrix = affine(
+                scale * _random_pose(_SQUARE_SHARE, rng), focus, size * (0.5 + rng.uniform(-spread, spread, 2))
+            )
             parts.append(_paste(canvas, np.array([x0, y0, x1, y1]), example, matrix, rng))
         return Targets.joined(parts)
 
@@ -102,11 +108,13 @@ class Views:
         side, parts = close_up.size, []
         for x0, y0 in product(range(0, self.canvas_size, side), repeat=2):
             example, row = self._pick(self._any_part, rng)
-            pose = _random_pose(rng)
+            pose = _random_pose(_SQUARE_SHARE_OF_BOXES if example.guessed[row] else _SQUARE_SHARE, rng)
             box = bounding_box(example.outlines[row] @ pose.T)
             focus = np.linalg.solve(pose, centres(box))
             scale = side / close_up.context / max(sides(box).max(), 1) * np.exp(rng.normal(0, 0.13))
-            if rng.random() < _DECOY_SHARE:
+            if (draw := rng.random()) < _DECOY_SHARE / 2:
+                example, focus = self._anywhere(rng)
+            elif draw < _DECOY_SHARE:
                 example, row = self._pick(self._any_object, rng)
                 box = bounding_box(example.outlines[row])
                 focus = centres(box) + rng.normal(0, 0.45, 2) * sides(box)
@@ -115,13 +123,22 @@ class Views:
         return Targets.joined(parts)
 
     def _pick(self, cumulative_weights: Array, rng: np.random.Generator) -> tuple[Example, int]:
-        at, row = self._objects[cumulative_weights.searchsorted(rng.random() * cumulative_weights[-1], "right")]
+        at, row = self._objects[_draw(cumulative_weights, rng)]
         return self._examples[at], row
 
+    def _anywhere(self, rng: np.random.Generator) -> tuple[Example, Array]:
+        """A photo and a point in it, more often near its middle, where subjects are."""
+        example = self._examples[_draw(self._any_photo, rng)]
+        return example, rng.beta(2.5, 2.5, 2) * example.pixels.shape[1::-1]
 
-def _random_pose(rng: np.random.Generator) -> Array:
+
+def _draw(cumulative_weights: Array, rng: np.random.Generator) -> int:
+    return int(cumulative_weights.searchsorted(rng.random() * cumulative_weights[-1], "right"))
+
+
+def _random_pose(square_share: float, rng: np.random.Generator) -> Array:
     """A (2, 2) turn, with a flip half of the time and a slight stretch."""
-    degrees = 90 * rng.integers(4) + rng.normal(0, 2) if rng.random() < _SQUARE_SHARE else rng.uniform(0, 360)
+    degrees = 90 * rng.integers(4) + rng.normal(0, 2) if rng.random() < square_share else rng.uniform(0, 360)
     stretch = np.exp(rng.normal(0, 0.04))
     return rotation(degrees) @ np.diag([stretch * rng.choice([-1, 1]), 1 / stretch])
 
