@@ -9,8 +9,8 @@ import numpy as np
 from crabsight.core.arrays import Array
 from crabsight.core.geometry import box_iou
 
-SAME_OBJECT_IOU = 0.55
 MAX_DETECTIONS = 1000
+_SAME_OBJECT_IOU = 0.55
 _MAX_CELLS = 5000
 
 
@@ -21,6 +21,12 @@ def boxes_of(shapes: Array) -> Array:
 def shapes_at(cells: Array, offsets: Array) -> Array:
     """(n, 3) cells of `cell_grid` and their (n, 8) offsets, in strides from the centre, to (n, 4, 2) shapes."""
     return cells[:, None, :2] + offsets.reshape(-1, 4, 2) * cells[:, None, 2:]
+
+
+def suppress(boxes: Array, scores: Array, min_score: float, max_iou: float) -> Array:
+    """Indices of the boxes that no better one overlaps by more than `max_iou`, best first."""
+    rectangles = [(x0, y0, x1 - x0, y1 - y0) for x0, y0, x1, y1 in boxes.tolist()]
+    return np.asarray(cv2.dnn.NMSBoxes(rectangles, scores.tolist(), min_score, max_iou), dtype=int)[:MAX_DETECTIONS]
 
 
 def gather(scores: Array, offsets: Array, cells: Array, min_score: float) -> tuple[Array, Array]:
@@ -40,10 +46,7 @@ def gather(scores: Array, offsets: Array, cells: Array, min_score: float) -> tup
     # In float64, or the rounding of the sums below would vary with the number of voters.
     strength, shapes = strength[voters].astype(float), shapes_at(cells[voters], offsets[voters].astype(float))
     boxes = boxes_of(shapes)
-    rectangles = boxes.copy()
-    rectangles[:, 2:] -= rectangles[:, :2]
-    kept = cv2.dnn.NMSBoxes(rectangles.tolist(), strength.tolist(), min_score, SAME_OBJECT_IOU)
-    leaders = np.asarray(kept, dtype=int)[:MAX_DETECTIONS]
+    leaders = suppress(boxes, strength, min_score, _SAME_OBJECT_IOU)
 
     votes = np.maximum(box_iou(boxes[leaders], boxes) - 0.5, 0)
     votes *= np.maximum(np.minimum(strength, strength[leaders, None]) - strength[leaders, None] / 2, 0)

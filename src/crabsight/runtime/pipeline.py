@@ -10,7 +10,7 @@ from crabsight.core.classes import POINT_NAMES
 from crabsight.core.detections import Detections
 from crabsight.core.geometry import areas, box_iou, overlaps
 from crabsight.core.photos import Photo
-from crabsight.runtime.decode import MAX_DETECTIONS, boxes_of, gather
+from crabsight.runtime.decode import MAX_DETECTIONS, boxes_of, gather, suppress
 from crabsight.runtime.model_info import CloseUp, ModelInfo
 from crabsight.runtime.preprocess import cell_grid, close_view, whole_view
 
@@ -19,7 +19,7 @@ Network: TypeAlias = Callable[[Pixels], tuple[Array, Array]]
 
 _WORTH_A_LOOK = 0.1  # a part that scores less in the whole view gets no close-up
 _SAME_PART_IOU = 0.4
-_CLOSE_UP_SAY = 0.6  # the close-up's weight against the whole view's in choosing a body's class
+_CLOSE_UP_SAY = 0.8  # times the part's score: the close-up's weight against the whole view's on a body's class
 _CLEAR_SHARE = 2 / 3  # a body class with a smaller share of the vote is uncertain
 
 
@@ -49,7 +49,7 @@ class Pipeline:
             return shapes / scale, class_scores
 
         found = []  # shapes, scores, class indices and doubts, for each set of rival classes
-        opinions: list[tuple[Array, Array]] = []  # a part's box, and the body scores seen in its close-up
+        opinions = []  # for each class of part, its boxes and what their close-ups say of the body's class
         for index in self._others:
             close_up = framing.close_up if self.info.classes[index].role == "part" else None
             # Below the square of `min_score`, not even a perfect close-up could lift a part to it.
@@ -57,7 +57,8 @@ class Pipeline:
             shapes, class_scores = objects_of([index], floor)
             confidence = class_scores[:, 0]
             if close_up:
-                shapes, confidence = self._look_closer(photo.pixels, index, shapes, confidence, close_up, opinions)
+                shapes, confidence, votes = self._look_closer(photo.pixels, index, shapes, confidence, close_up)
+                opinions.append((boxes_of(shapes), votes))
             found.append((shapes, confidence, np.full(len(shapes), index), np.zeros(len(shapes), bool)))
         if len(self._bodies):
             found.append(self._name_bodies(*objects_of(self._bodies, min_score), opinions))
@@ -72,42 +73,26 @@ class Pipeline:
         return Detections(boxes[order], confidence[order], self._names[classes[order]], points, doubts[order])
 
     def _look_closer(
-        self,
-        pixels: Pixels,
-        part: int,
-        shapes: Array,
-        first_scores: Array,
-        close_up: CloseUp,
-        opinions: list[tuple[Array, Array]],
-    ) -> tuple[Array, Array]:
-        """Measure likely parts again, and add what their close-ups show of the body to `opinions`.
+        self, pixels: Pixels, part: int, shapes: Array, first_scores: Array, close_up: CloseUp
+    ) -> tuple[Array, Array, Array]:
+        """Measure likely parts again. Returns shapes, scores, and (parts, body classes) votes up to the score.
 
         A part's score is the geometric mean of both looks, so it is high only when they agree.
         """
         cells = cell_grid(close_up.size, close_up.size, self.info.framing.strides)
-        final_scores = first_scores * _WORTH_A_LOOK
-        confirmed: list[int] = []
-        for row in np.flatnonzero(first_scores >= _WORTH_A_LOOK).tolist():
-            box = boxes_of(shapes)[row]
-            if confirmed and box_iou(box[None], boxes_of(shapes)[confirmed]).max() > _SAME_PART_IOU:
-                final_scores[row] = -1  # a looser guess at a part that is already measured
-                continue
+        confidence, votes = first_scores * _WORTH_A_LOOK, np.zeros((len(shapes), len(self._bodies)))
+        for row, box in enumerate(boxes_of(shapes)[first_scores >= _WORTH_A_LOOK]):  # they come best first
             view, zoom, origin = close_view(pixels, box, close_up)
             scores, offsets = self._network(view)
             seen, seen_scores = gather(scores[:, [part]], offsets[:, self.info.slots[part]], cells, _WORTH_A_LOOK)
             seen = seen / zoom + origin
-            matches = np.flatnonzero(box_iou(box[None], boxes_of(seen))[0] > 0.2)
-            if not len(matches):
-                continue
-            shapes[row] = seen[matches[0]]
-            boxes = boxes_of(shapes)
-            if confirmed and box_iou(boxes[[row]], boxes[confirmed]).max() > _SAME_PART_IOU:
-                final_scores[row] = -1  # two first guesses led to one part
-                continue
-            confirmed.append(row)
-            final_scores[row] = np.sqrt(first_scores[row] * seen_scores[matches[0], 0])
-            opinions.append((boxes[row], scores[:, part] ** 2 @ scores[:, self._bodies]))
-        return shapes, final_scores
+            matches = np.flatnonzero(box_iou(box[None], boxes_of(seen))[0] > 0.2)  # not a neighbour's
+            if len(matches):
+                shapes[row], confidence[row] = seen[matches[0]], (first_scores[row] * seen_scores[matches[0], 0]) ** 0.5
+                body_scores = scores[:, part] ** 2 @ scores[:, self._bodies]
+                votes[row] = confidence[row] * body_scores / max(body_scores.sum(), 1)
+        kept = suppress(boxes_of(shapes), confidence, 0, _SAME_PART_IOU)  # two first guesses may lead to one part
+        return shapes[kept], confidence[kept], votes[kept]
 
     def _name_bodies(
         self, shapes: Array, class_scores: Array, opinions: list[tuple[Array, Array]]
@@ -116,13 +101,13 @@ class Pipeline:
         strength = class_scores.sum(axis=1)
         shares = class_scores / strength[:, None]
         if opinions and len(shapes):
-            part_boxes, part_votes = (np.array(column) for column in zip(*opinions, strict=True))
+            part_boxes, part_votes = (np.concatenate(column) for column in zip(*opinions, strict=True))
             inside = overlaps(boxes_of(shapes), part_boxes) > 0.7 * areas(part_boxes)
             # Where crabs lie over one another, a part on two bodies speaks for neither.
             inside &= (inside & (strength[:, None] > self.info.threshold)).sum(axis=0) <= 1
             votes = inside @ part_votes
             heard = votes.sum(axis=1, keepdims=True)
-            say = _CLOSE_UP_SAY * np.minimum(heard, 1)  # a close-up that saw little says little
+            say = _CLOSE_UP_SAY * np.minimum(heard, 1)
             shares = (1 - say) * shares + say * votes / np.maximum(heard, 1e-9)
         share = shares.max(axis=1)
         # The geometric mean of "is a crab" and "is this class": a crab of doubtful sex is still a crab.
