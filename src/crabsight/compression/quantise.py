@@ -11,6 +11,8 @@ from onnxruntime import quantization
 from crabsight.core.arrays import Pixels
 from crabsight.runtime.backends import INPUT_NAME
 
+_FLOAT_CONVOLUTIONS = 2  # counted back from each output; with one, points gain a bias of half a pixel
+
 
 class _Views(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, views: Iterable[Pixels]) -> None:
@@ -37,6 +39,7 @@ def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto
                 activation_type=quantization.QuantType.QUInt8,
                 per_channel=True,
                 reduce_range=True,  # 7-bit weights: with 8, sums overflow on CPUs without VNNI
+                extra_options={"CalibMovingAverage": True},  # the mean of each view's range, so no outlier sets it
             )
             return onnx.load(target)
     finally:
@@ -46,11 +49,11 @@ def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto
 def _read_out(graph: onnx.GraphProto) -> list[str]:
     """The last convolutions and all after them. They stay float, so that no score or coordinate is rounded."""
     makers = {output: node for node in graph.node for output in node.output}
-    names, pending = set(), [output.name for output in graph.output]
+    names, pending = set(), [(output.name, _FLOAT_CONVOLUTIONS) for output in graph.output]
     while pending:
-        node = makers.get(pending.pop())
-        if node is not None and node.name not in names:
+        tensor, depth = pending.pop()
+        node = makers.get(tensor)
+        if depth and node is not None and node.name not in names and node.op_type != "Shape":
             names.add(node.name)
-            if node.op_type not in {"Conv", "Shape"}:
-                pending += node.input
+            pending += [(name, depth - (node.op_type == "Conv")) for name in node.input]
     return sorted(names)
