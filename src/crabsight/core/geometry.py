@@ -41,9 +41,10 @@ def ellipse(box: Array, count: int = 32) -> Array:
 
 def overlaps(first: Array, second: Array) -> Array:
     """The area that each of (n, 4) boxes shares with each of (m, 4), as (n, m)."""
-    shared = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    np.maximum(shared, 0, out=shared)
-    return shared[..., 0] * shared[..., 1]
+    # One axis at a time: NumPy is several times slower over an innermost dimension of two.
+    width = np.minimum(first[:, 2:3], second[:, 2]) - np.maximum(first[:, 0:1], second[:, 0])
+    height = np.minimum(first[:, 3:4], second[:, 3]) - np.maximum(first[:, 1:2], second[:, 1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def box_iou(first: Array, second: Array) -> Array:

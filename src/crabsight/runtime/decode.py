@@ -11,7 +11,8 @@ from crabsight.core.geometry import box_iou
 
 MAX_DETECTIONS = 1000
 _SAME_OBJECT_IOU = 0.55
-_MAX_CELLS = 5000
+_MAX_CELLS = 10_000
+_FAINT, _MAX_CELLS_WITH_FAINT = 0.05, 500  # faint cells only fill the far end of a precision-recall curve
 
 
 def boxes_of(shapes: Array) -> Array:
@@ -39,8 +40,9 @@ def gather(scores: Array, offsets: Array, cells: Array, min_score: float) -> tup
     """
     strength = scores.sum(axis=1)
     voters = np.flatnonzero(strength > min_score / 2)
-    if len(voters) > _MAX_CELLS:
-        voters = voters[np.argsort(-strength[voters])[:_MAX_CELLS]]
+    if len(voters) > _MAX_CELLS_WITH_FAINT:  # merging costs the square of their number
+        count = np.clip(np.count_nonzero(strength[voters] > _FAINT), _MAX_CELLS_WITH_FAINT, _MAX_CELLS)
+        voters = voters[np.argsort(-strength[voters])[:count]]
     if not len(voters):
         return np.empty((0, 4, 2)), scores[:0]
     # In float64, or the rounding of the sums below would vary with the number of voters.
