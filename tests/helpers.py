@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import torch
 from PIL import Image
 
 from crabsight.core.detections import Detections
@@ -44,3 +45,21 @@ def save_labelme(path, *shapes, encoding="utf-8", **fields):
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def randomise(network):
+    """In float64 and evaluation mode, with batch norms that differ from channel to channel and keep signals alive."""
+    torch.manual_seed(0)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.weight.data.uniform_(0.3, 1)
+            layer.bias.data.normal_(0, 0.3)
+            layer.momentum = 1
+    network.double().train()
+    with torch.no_grad():
+        own = hasattr(network, "normalised")
+        network(torch.randint(256, (2, 160, 160, 3)) if own else torch.randn(2, 3, 64, 64, dtype=torch.float64))
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.running_mean += 0.01 * torch.randn_like(layer.running_mean)
+    return network.eval()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from helpers import contents
+from helpers import contents, labelled
 from safetensors.torch import save_file
 
 import crabsight
@@ -66,6 +66,7 @@ def test_a_resumed_run_equals_an_unbroken_one(run, drawn_folder, tmp_path, monke
 
     with monkeypatch.context() as patch:
         patch.setattr(loop, "_SAVE_EVERY", 0)
+        patch.setattr(loop, "_WORK_A_SAVE", 0)
         patch.setattr(Trainer, "step", interrupted)
         with pytest.raises(KeyboardInterrupt):
             crabsight.train(drawn_folder, tmp_path, steps=STEPS)
@@ -122,7 +123,7 @@ def test_pytorch_and_both_back_ends_agree_in_float32(bundled, tmp_path, backend,
     write_model(to_onnx(bundled), replace(bundled.info, precision="float32"), tmp_path / "model.onnx")
     detector = crabsight.Detector(tmp_path / "model.onnx", backend=backend)
     for photo in write_scenes(tmp_path, [1, 2], seed=5, width=size[0], height=size[1]):
-        expected = bundled.pipeline().find(read_photo(photo.path, bundled.info.framing.decode_size), 0.3)
+        expected = bundled.find(read_photo(photo.path, bundled.info.framing.decode_size), 0.3)
         found = detector(photo.path, 0.3)
         assert found.labels.tolist() == expected.labels.tolist() != []
         assert found.boxes == pytest.approx(expected.boxes, abs=0.05)
@@ -130,18 +131,19 @@ def test_pytorch_and_both_back_ends_agree_in_float32(bundled, tmp_path, backend,
         assert np.allclose(found.points, expected.points, atol=0.05, equal_nan=True)
 
 
-def test_another_backbone_loads_from_a_file_and_exports_at_three_levels(bundled, tmp_path):
+def test_another_backbone_loads_from_a_file_and_exports_at_three_levels(tmp_path):
     weights = timm.create_model("resnet18").state_dict()
     save_file(weights, file := str(tmp_path / "resnet.safetensors"))
-    info = replace(bundled.info, framing=replace(bundled.info.framing, strides=(8, 16, 32)))
-    model = first_model(info, Settings(backbone="resnet18", backbone_file=file))
+    photos = [labelled("a", ("fish", [0, 0, 2, 2]), ("fish", [0, 0, 3, 3]), ("shark", [0, 0, 99, 99]))]
+    model = first_model(photos, Settings(backbone="resnet18", backbone_file=file, input_size=192))
+    assert model.info.framing.strides == (8, 16, 32)
     assert torch.equal(model.network.backbone.model.conv1.weight, weights["conv1.weight"])
-    write_model(to_onnx(model), info, tmp_path / "model.onnx")
+    write_model(to_onnx(model), model.info, tmp_path / "model.onnx")
     view = np.random.default_rng(0).integers(256, size=(144, 192, 3), dtype=np.uint8)
     _, offsets = BACKENDS["openvino"](tmp_path / "model.onnx", 0)(view)
     assert offsets == pytest.approx(model.network(torch.as_tensor(view[None]))[1][0].detach().numpy(), abs=1e-3)
     with pytest.raises(crabsight.CrabsightError, match="not the weights of mobilenetv4"):
-        first_model(info, Settings(backbone_file=file))
+        first_model(photos, Settings(backbone_file=file))
 
 
 def test_a_failed_download_is_an_error_and_not_a_start_from_scratch(command, drawn_folder, tmp_path):
@@ -170,6 +172,13 @@ def test_a_pickled_checkpoint_is_refused(run, tmp_path):
         ({"start": "nowhere"}, "no such run folder"),
         ({"backbone": "nothing"}, "cannot be a backbone"),
         ({"input_size": 200}, "multiple of 16"),
+        ({"preset": "paper"}, "no preset 'paper'"),
+        ({"model": "spsd", "input_size": 208}, "multiple of 32"),
+        ({"model": "spsd", "start": "imagenet"}, "no ImageNet backbone"),
+        ({"model": "spsd", "start": "bundled"}, "no kind of spsd"),
+        ({"model": "spsd", "switches": {"cbam": "on"}}, "slim_neck, pconv, simam"),
+        ({"model": "rtnet", "switches": {"neck": "pan"}}, "fpn, pafpn, bifpn, asff"),
+        ({"model": "rtnet", "switches": {"p": "nan"}}, "a number above 0"),
     ],
 )
 def test_wrong_settings_are_named(drawn_folder, tmp_path, options, message):

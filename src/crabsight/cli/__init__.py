@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from crabsight.cli import console, data, detecting, training
+from crabsight.cli import console, data, detecting, line, training
 
 app = typer.Typer(
     help="Find crabs, their sex and their tails in photos, with a model trained on your own.",
@@ -14,8 +14,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(detecting.demo, training.train, detecting.detect, detecting.evaluate),
-    *(data.label, training.export, detecting.bench),
+    *(detecting.demo, training.train, detecting.detect, detecting.survey, detecting.evaluate),
+    *(line.calibrate, line.line, line.plc, detecting.serve),
+    *(data.label, training.export, training.prune, detecting.bench, training.models, training.study),
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")

@@ -15,7 +15,7 @@ from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import replacing
 
 DONE, PARTLY_DONE, NOTHING_DONE = 0, 1, 2
-_TRAINING_MODULES = {"torch", "torchvision", "timm", "onnx", "safetensors", "huggingface_hub"}
+_TRAINING_MODULES = {"torch", "torchvision", "torch_pruning", "timm", "onnx", "safetensors", "huggingface_hub"}
 
 
 class _Messages(logging.Handler):
@@ -57,15 +57,21 @@ def run(command: Callable[[], object]) -> int:
 
 
 @contextmanager
-def results_to(path: Path | None) -> Iterator[TextIO]:
-    """Standard output, or a file that appears only when it is whole."""
+def results_to(path: Path | None, *, append: bool = False) -> Iterator[TextIO]:
+    """Standard output, a file that appears only when it is whole, or one to `append` to as results come."""
     if path is None:
         yield sys.stdout
     elif path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
         with path.open("w", encoding="utf-8") as file:
             yield file
     elif path.exists() and _is_users_data(path):
-        raise CrabsightError(f"{path}: a photo, model or label file, which is never overwritten. Choose another name.")
+        raise CrabsightError(
+            f"{path}: a photo, model, calibration or label file, which is never overwritten. Choose another name."
+        )
+    elif append:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a", encoding="utf-8") as file:
+            yield file
     else:
         with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
             yield file
@@ -74,7 +80,10 @@ def results_to(path: Path | None) -> Iterator[TextIO]:
 def _is_users_data(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(65536)
-    return any(mark in start for mark in (b"\0", b'"shapes"', b'"file_name"', b'"categories"', b"<annotation"))
+    return any(
+        mark in start
+        for mark in (b"\0", b'"shapes"', b'"file_name"', b'"categories"', b'"camera_matrix"', b"<annotation")
+    )
 
 
 def save_json(path: Path | None, result: object) -> None:

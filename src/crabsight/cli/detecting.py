@@ -42,6 +42,35 @@ def detect(
             raise CrabsightError("No photo or frame could be read.")
 
 
+def survey(
+    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Photos, folders and videos.")],
+    model: options.Model = None,
+    json_file: options.Json = None,
+    out: Annotated[Path | None, Option(help="A folder for the report, the CSV, crops and annotated videos.")] = None,
+    mode: Annotated[
+        str | None, Option(help="samples, tank or belt. By default photos are samples, and a video shows which it is.")
+    ] = None,
+    limit: Annotated[float | None, Option(help="The highest precocious share that passes, in percent.")] = None,
+    mm_per_pixel: Annotated[float | None, Option(help="The scale, for body sizes.")] = None,
+    role: Annotated[list[str] | None, Option(help="What a class means, as A=female,precocious.")] = None,
+    language: Annotated[str, Option(help="en or zh.")] = "en",
+) -> None:
+    """Count crabs by sex and maturity, each crab once."""
+    from crabsight.surveys.wording import cautions, count_table, findings
+
+    roles = options.pairs("--role", role, "A=female,precocious")
+    result = crabsight.survey(
+        sources, model, out=out, mode=mode, limit=limit, mm_per_pixel=mm_per_pixel, roles=roles, language=language
+    )
+    save_json(json_file, result)
+    print_table(count_table(result, language))
+    print(*findings(result, language), sep="\n")
+    for caution in cautions(result, language):
+        log.warning(caution)
+    if out:
+        log.info(f"See {out / 'report.html'}")
+
+
 def evaluate(
     model: Annotated[str, Argument(metavar="MODEL", help='A model.onnx, or "bundled".')],
     data: options.Data,
@@ -65,6 +94,22 @@ def evaluate(
     print_table(accuracy_table(summary))
     print_table(points_table(summary))
     log.info(f"{summary['photos']} photos (split: {summary['split']}), threshold {summary['threshold']}. See {report}")
+
+
+def serve(
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    host: Annotated[
+        str, Option(help="This computer's address on the network, to let phones in with a QR code.")
+    ] = "127.0.0.1",
+    model: Annotated[list[Path] | None, Option(help="A model.onnx to offer; may be repeated.")] = None,
+    home: Annotated[
+        Path | None, Option(help="Where surveys and models are kept. By default, ~/crabsight-data.")
+    ] = None,
+    monitor: Annotated[Path | None, Option(help="The --monitor folder of a line. By default, HOME/line.")] = None,
+    open_browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+) -> None:
+    """Serve a page for inspecting, surveying, training and watching a line, in Chinese and English."""
+    crabsight.serve(port, host, home=home, models=model or (), monitor=monitor, open_browser=open_browser)
 
 
 def bench(

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import crabsight
+from crabsight.core.errors import CrabsightError
 
 Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or zips of labelled photos.")]
 Model = Annotated[Path | None, Option(help="A model.onnx. By default, the bundled green-crab model.")]
@@ -18,6 +19,26 @@ SplitFile = Annotated[Path | None, Option(help="A file that `crabsight data spli
 GroupBy = Annotated[
     str, Option(help="What tells one animal from another: auto, folder, photo, or a regular expression on the path.")
 ]
+Run = Annotated[Path, Argument(help="The folder of a training run.")]
+MovedData = Annotated[list[Path] | None, Option(help="The run's data, if it has moved; may be repeated.")]
+Classes = Annotated[str, Option(help="Train on only these, as a,b.")]
+Preset = Annotated[str, Option(help='"paper" trains a published model as its paper did.')]
+Minutes = Annotated[float | None, Option(help="A bound on the whole command. By default, 30.")]
+Steps = Annotated[int | None, Option(help="Train this many steps, however long they take.")]
+InputSize = Annotated[int | None, Option(help="By default, from the sizes of the objects.")]
+BatchSize = Annotated[int | None, Option(help="By default, 8 or the paper's.")]
+LearningRate = Annotated[float | None, Option(help="By default, the model's own.")]
+
+
+def listed(text: str) -> tuple[str, ...]:
+    """Names between commas, which a Chinese keyboard types full-width."""
+    return tuple(filter(None, map(str.strip, text.replace("\uff0c", ",").split(","))))
+
+
+def pairs(option: str, given: list[str] | None, example: str) -> dict[str, str]:
+    if malformed := [one for one in given or () if "=" not in one]:
+        raise CrabsightError(f"{option} {malformed[0]}: write it as NAME=VALUE, such as {example}.")
+    return {name: value for name, _, value in (one.partition("=") for one in given or ())}
 
 
 def detector_named(model: str, backend: str | None = None) -> "crabsight.Detector":

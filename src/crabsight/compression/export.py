@@ -1,30 +1,30 @@
 """Export a trained network at the fastest precision that keeps its accuracy."""
 
-import statistics
 import tempfile
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 
+from crabsight.compression.latency import milliseconds_a_photo
 from crabsight.compression.onnx_export import to_onnx, write_model
 from crabsight.compression.quantise import quantise
 from crabsight.core.arrays import Pixels
 from crabsight.core.errors import CrabsightError
-from crabsight.core.photos import Photo, read_photo
+from crabsight.core.photos import read_photo
 from crabsight.data.labels import LabelledPhoto
 from crabsight.evaluation.average_precision import best_threshold
 from crabsight.evaluation.metrics import Evaluation, interval
 from crabsight.runtime.backends import DEFAULT_BACKEND, OpenVino
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import ModelInfo, Precision
-from crabsight.runtime.preprocess import close_view, whole_view
+from crabsight.runtime.preprocess import close_view, whole_views
 from crabsight.training.weights import Model
 
 ALLOWED_LOSS = 1.0  # AP
-CALIBRATION_PHOTOS = 64
+_MOST_CALIBRATION_VIEWS = 4  # of one photo
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,17 @@ class Export:
 
 def export_checked(
     model: Model,
-    training: Sequence[LabelledPhoto],
+    calibration: Sequence[LabelledPhoto],
     validation: Sequence[LabelledPhoto],
     path: Path,
     only: Precision | None = None,
+    least_ap: float = 0,
 ) -> Export:
-    """Calibrate on `training`; check each precision against the network, and set the threshold, on `validation`."""
-    reference = Evaluation.run(model.pipeline().find, model.info, validation)
+    """Check each precision against the network, and set the threshold, on `validation`.
+
+    `calibration` are training photos, for INT8's ranges. A precision whose AP is under `least_ap` is not kept.
+    """
+    reference = Evaluation.run(model.find, model.info, validation)
     graph = to_onnx(model)
     has_bfloat16 = DEFAULT_BACKEND == "openvino" and OpenVino.has_bfloat16()
     precisions: list[Precision] = ["float32", "bfloat16", "int8"] if has_bfloat16 else ["float32", "int8"]
@@ -77,17 +81,11 @@ def export_checked(
         if only not in precisions:
             raise CrabsightError(f"This computer cannot check {only}. Choose from: {', '.join(precisions)}.")
         precisions = [only]
-    graphs = {
-        name: quantise(graph, _calibration_views(training, model.info)) if name == "int8" else graph
-        for name in precisions
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        detectors = []
-        for name in precisions:
-            write_model(graphs[name], replace(model.info, precision=name), Path(folder, "trial.onnx"))
-            detectors.append(Detector(Path(folder, "trial.onnx")))
-    times = _median_milliseconds(detectors, [detectors[0].read(photo.path) for photo in validation[:8]])
-    candidates = [_judged(detector, ms, reference) for detector, ms in zip(detectors, times, strict=True)]
+    views = views_of(calibration, model.info, _MOST_CALIBRATION_VIEWS)
+    graphs = {name: quantise(graph, views) if name == "int8" else graph for name in precisions}
+    detectors = [_detector(graphs[name], replace(model.info, precision=name)) for name in precisions]
+    times = milliseconds_a_photo(detectors, validation)
+    candidates = [_judged(one, ms, reference, least_ap) for one, ms in zip(detectors, times, strict=True)]
     if not any(one.sound for one in candidates):
         changes = ", ".join(f"{one.precision} {one.change:+.1f}" for one in candidates)
         raise CrabsightError(f"{path}: not written, because export changes AP ({changes}). Try --precision float32.")
@@ -99,32 +97,37 @@ def export_checked(
     return Export(info, kept, candidates)
 
 
-def _calibration_views(photos: Sequence[LabelledPhoto], info: ModelInfo) -> Iterator[Pixels]:
+def trial_detector(
+    model: Model, precision: Precision, views: Iterable[Pixels] = (), backend: str | None = None
+) -> Detector:
+    """An unchecked export, for timing. INT8 is calibrated on `views`."""
+    graph = to_onnx(model)
+    return _detector(
+        quantise(graph, views) if precision == "int8" else graph, replace(model.info, precision=precision), backend
+    )
+
+
+def views_of(photos: Sequence[LabelledPhoto], info: ModelInfo, most: int | None = None) -> Iterator[Pixels]:
+    """What the network sees of these photos if it finds all that is labelled: at most `most` of each kind a photo."""
     framing = info.framing
-    for index in np.unique(np.linspace(0, len(photos) - 1, CALIBRATION_PHOTOS).round().astype(int)):
-        photo, truth = read_photo(photos[index].path, framing.decode_size), photos[index].truth
-        yield whole_view(photo.pixels, framing.input_size)[0]
+    for labelled in photos:
+        photo, truth = read_photo(labelled.path, framing.decode_size), labelled.truth
+        tiles = whole_views(photo.pixels, framing)[0]
+        yield from (tiles[index] for index in np.random.default_rng(len(truth)).permutation(len(tiles))[:most])
         if framing.close_up:
-            for box in truth.boxes[np.isin(truth.labels, info.part_names)][:2]:
+            for box in truth.boxes[np.isin(truth.labels, info.part_names)][:most]:
                 yield close_view(photo.pixels, box * np.tile(photo.reduction, 2), framing.close_up)[0]
 
 
-def _median_milliseconds(detectors: Sequence[Detector], photos: Sequence[Photo]) -> list[float]:
-    """In turns, so that a busy moment slows them all alike."""
-    rounds: list[list[float]] = []
-    for _ in range(5):
-        rounds.append([])
-        for detector in detectors:
-            start = time.perf_counter()
-            for photo in photos:
-                detector(photo)
-            rounds[-1].append(1000 * (time.perf_counter() - start) / len(photos))
-    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+def _detector(graph: onnx.ModelProto, info: ModelInfo, backend: str | None = None) -> Detector:
+    with tempfile.TemporaryDirectory() as folder:
+        write_model(graph, info, Path(folder, "trial.onnx"))
+        return Detector(Path(folder, "trial.onnx"), backend=backend)
 
 
-def _judged(detector: Detector, milliseconds: float, reference: Evaluation) -> Candidate:
+def _judged(detector: Detector, milliseconds: float, reference: Evaluation, least_ap: float) -> Candidate:
     evaluation = Evaluation.run(detector, detector.info, reference.photos)
     change = (evaluation.precisions - reference.precisions)[0].mean()
     low, high = interval((evaluation.resampled_precisions - reference.resampled_precisions).mean(axis=2))
-    sound = bool((high >= -ALLOWED_LOSS).all())
+    sound = bool((high >= -ALLOWED_LOSS).all() and evaluation.precisions[0].mean() >= least_ap)
     return Candidate(detector.info.precision, milliseconds, evaluation, change, (low[0], high[0]), sound)

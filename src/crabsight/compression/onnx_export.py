@@ -1,5 +1,6 @@
 """A network as a float32 ONNX graph."""
 
+import copy
 import io
 import warnings
 from pathlib import Path
@@ -9,33 +10,38 @@ import torch
 from torch import Tensor, nn
 
 from crabsight.core.files import write_file
+from crabsight.models.network import Network
 from crabsight.runtime.backends import INPUT_NAME, OUTPUT_NAMES
 from crabsight.runtime.model_info import METADATA_KEY, ModelInfo
 from crabsight.training.weights import Model
 
 
 class _WithScores(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         logits, offsets = self.network(image)
-        return logits.sigmoid(), offsets
+        return self.network.scores(logits), offsets
 
 
 def to_onnx(model: Model) -> onnx.ModelProto:
-    """Height and width stay free, so that one graph takes every photo's shape and the close-ups."""
-    buffer = io.BytesIO()
+    """Unless the framing is square, height and width stay free, for every shape of photo and for the close-ups."""
+    buffer, framing = io.BytesIO(), model.info.framing
+    (network := copy.deepcopy(model.network).cpu()).fold()
+    free = {INPUT_NAME: {1: "height", 2: "width"}, **{name: {1: "cells"} for name in OUTPUT_NAMES}}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.filterwarnings("ignore", "Constant folding")  # of padding; the runtimes fold it instead
+        warnings.simplefilter("ignore", torch.jit.TracerWarning)  # that a square network's sizes become constants
         torch.onnx.export(
-            _WithScores(model.network).cpu().eval(),
-            (torch.zeros(1, 96, 128, 3, dtype=torch.uint8),),
+            _WithScores(network).eval(),
+            (torch.zeros(1, framing.input_size, framing.input_size, 3, dtype=torch.uint8),),
             buffer,  # type: ignore[arg-type]
             input_names=[INPUT_NAME],
             output_names=list(OUTPUT_NAMES),
-            dynamic_axes={INPUT_NAME: {1: "height", 2: "width"}, **{name: {1: "cells"} for name in OUTPUT_NAMES}},
+            dynamic_axes=None if framing.square else free,
             opset_version=17,
             dynamo=False,  # tracing takes under a second, and torch.export about ten
         )

@@ -11,8 +11,6 @@ from onnxruntime import quantization
 from crabsight.core.arrays import Pixels
 from crabsight.runtime.backends import INPUT_NAME
 
-_FLOAT_CONVOLUTIONS = 2  # counted back from each output; with one, points gain a bias of half a pixel
-
 
 class _Views(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, views: Iterable[Pixels]) -> None:
@@ -24,6 +22,7 @@ class _Views(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto:
     """An INT8 copy of `graph`, with activation ranges measured on `views`."""
+    kinds = {node.op_type for node in graph.graph.node}
     # The quantiser advises on the root logger, and would install a handler there if it found none.
     logging.root.addHandler(silence := logging.NullHandler())
     try:
@@ -34,12 +33,16 @@ def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto
                 source,
                 target,
                 _Views(views),
-                op_types_to_quantize=["Conv", "Add", "Relu", "Clip", "Resize", "MaxPool"],
-                nodes_to_exclude=_read_out(graph.graph),
+                op_types_to_quantize=["Conv", "Add", "Relu", "Resize", "MaxPool"],
+                nodes_to_exclude=[*_read_out(graph.graph), *_arithmetic(graph.graph)],
                 activation_type=quantization.QuantType.QUInt8,
                 per_channel=True,
                 reduce_range=True,  # 7-bit weights: with 8, sums overflow on CPUs without VNNI
-                extra_options={"CalibMovingAverage": True},  # the mean of each view's range, so no outlier sets it
+                extra_options={
+                    "CalibMovingAverage": True,  # the mean of each view's range, so that no outlier sets it
+                    # Rounding between a convolution and its leaky ReLU would lose precision and keep them from fusing.
+                    "OpTypesToExcludeOutputQuantization": ["Conv"] * ("LeakyRelu" in kinds),
+                },
             )
             return onnx.load(target)
     finally:
@@ -47,13 +50,30 @@ def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto
 
 
 def _read_out(graph: onnx.GraphProto) -> list[str]:
-    """The last convolutions and all after them. They stay float, so that no score or coordinate is rounded."""
+    """The last convolutions and all after them. They stay float, so that no score or coordinate is rounded.
+
+    So does the one before, if it is a cheap 1x1: in INT8 it gives points a bias of half a pixel.
+    """
     makers = {output: node for node in graph.node for output in node.output}
-    names, pending = set(), [(output.name, _FLOAT_CONVOLUTIONS) for output in graph.output]
+    names, pending = set(), [(output.name, 0) for output in graph.output]  # with the convolutions passed on the way
     while pending:
-        tensor, depth = pending.pop()
-        node = makers.get(tensor)
-        if depth and node is not None and node.name not in names and node.op_type != "Shape":
+        tensor, passed = pending.pop()
+        if passed == 2 or (node := makers.get(tensor)) is None or node.name in names or node.op_type == "Shape":
+            continue
+        if node.op_type != "Conv" or not passed or onnx.helper.get_node_attr_value(node, "kernel_shape") == [1, 1]:
             names.add(node.name)
-            pending += [(name, depth - (node.op_type == "Conv")) for name in node.input]
+            pending += [(name, passed + (node.op_type == "Conv")) for name in node.input]
     return sorted(names)
+
+
+def _arithmetic(graph: onnx.GraphProto) -> list[str]:
+    """Sums that do not join two feature maps, such as those of attention and of sampling positions."""
+    features = {node.output[0] for node in graph.node if node.op_type in {"Conv", "Relu", "Resize"}}
+    others = []
+    for node in graph.node:
+        if node.op_type == "Add":
+            if features.issuperset(node.input):
+                features.add(node.output[0])
+            else:
+                others.append(node.name)
+    return others

@@ -1,5 +1,6 @@
 """What a detector finds in one photo."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -25,6 +26,25 @@ class Detections:
         for name, values in vars(self).items():
             if values.shape != (shape := expected.get(name, (count,))):
                 raise ValueError(f"{name} has shape {values.shape}, but {count} detections need {shape}")
+
+    @classmethod
+    def of_boxes(cls, boxes: Array, scores: Array, labels: Array) -> "Detections":
+        """Without points, from objects in any order."""
+        count = len(scores)
+        points = np.full((count, len(POINT_NAMES), 2), np.nan)
+        found = cls(
+            boxes.astype(float).reshape(count, 4),
+            scores.astype(float),
+            labels.astype(str),
+            points,
+            np.zeros(count, bool),
+        )
+        return found[np.argsort(-found.scores, kind="stable")]
+
+    @classmethod
+    def of_records(cls, records: Sequence[Mapping[str, Any]]) -> "Detections":
+        """The boxes of `as_records`."""
+        return cls.of_boxes(*(np.array([record[key] for record in records]) for key in ("box", "score", "label")))
 
     def __len__(self) -> int:
         return len(self.scores)

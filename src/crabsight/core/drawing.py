@@ -54,6 +54,12 @@ def side_by_side(photo: Photo, truth: Detections, found: Detections, class_names
     return np.hstack([annotate(photo, truth, class_names, scores=False), annotate(photo, found, class_names)])
 
 
+def caption(text: str, width: int, size: int = 17) -> Pixels:
+    """A white strip with a line of text, to put above a picture."""
+    tag = _tag(text, (255, 255, 255), size)[:, :width]
+    return cv2.copyMakeBorder(tag, 0, 0, 0, width - tag.shape[1], cv2.BORDER_CONSTANT, value=(255, 255, 255))
+
+
 @lru_cache(maxsize=1024)
 def _tag(text: str, colour: Colour, size: int) -> Pixels:
     text = drawable(" ".join(text.split()))

@@ -19,3 +19,12 @@ def ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int = 
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def prefetched(items: Iterator[Item]) -> Iterator[Item]:
+    """`items`, none of which is None, with each next one being made while this one is used."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(next, items, None)
+        while (item := pending.result()) is not None:
+            pending = pool.submit(next, items, None)
+            yield item

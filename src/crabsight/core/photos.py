@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import IO
 
 import cv2
 import numpy as np
@@ -74,7 +75,7 @@ def read_header(path: Path) -> Header:
     return header
 
 
-def read_photo(path: Path, at_least: int | None = None) -> Photo:
+def read_photo(path: Path | IO[bytes], at_least: int | None = None) -> Photo:
     """Decode a photo. A JPEG decodes at 1/2, 1/4 or 1/8 scale while its long side keeps `at_least` pixels."""
     with _opened(path) as image:
         header = _header(image)
@@ -113,7 +114,7 @@ def copy_photo(source: Path, target: Path) -> Path:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path | IO[bytes]) -> Iterator[Image.Image]:
     try:
         with Image.open(path, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:

@@ -16,6 +16,10 @@ VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".w
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # quiet: a bad file gets one message of ours instead
 
 
+class BrokenVideoError(CrabsightError):
+    """A video that ends long before it should."""
+
+
 class Video:
     """The upright RGB frames of a video file, to be read once."""
 
@@ -26,18 +30,24 @@ class Video:
         if not self._capture.isOpened():
             raise CrabsightError(f"{path}: not a readable video. Copy it again, or convert it to MP4.")
         self.fps = self._capture.get(cv2.CAP_PROP_FPS) or 25.0
+        self.frame_count = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)  # as the file promises
 
     def __iter__(self) -> Iterator[Pixels]:
-        promised, count, seconds = self._capture.get(cv2.CAP_PROP_FRAME_COUNT), 0, 0.0
+        return (pixels for _, pixels in self.timed())
+
+    def timed(self) -> Iterator[tuple[float, Pixels]]:
+        """Each frame with its time in seconds, because a phone's frame rate varies."""
+        promised, count, seconds = self.frame_count, 0, -1 / self.fps
         try:
             while (frame := self._capture.read())[0]:
-                count, seconds = count + 1, self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                yield cv2.cvtColor(frame[1], cv2.COLOR_BGR2RGB, dst=frame[1])
+                stamp = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                count, seconds = count + 1, stamp if stamp > seconds else seconds + 1 / self.fps  # some have no stamp
+                yield seconds, cv2.cvtColor(frame[1], cv2.COLOR_BGR2RGB, dst=frame[1])
         finally:
             self._capture.release()
         # Some containers only estimate their length, from a frame rate that may vary.
         if not count or max(count, seconds * self.fps) < 0.9 * promised - 2:
-            raise CrabsightError(f"{self.path}: ends after {count} of {promised:.0f} frames. Copy it again.")
+            raise BrokenVideoError(f"{self.path}: ends after {count} of {promised:.0f} frames. Copy it again.")
 
 
 @contextmanager

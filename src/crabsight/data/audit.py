@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import chain, combinations
 
@@ -15,7 +15,7 @@ from crabsight.core.parallel import ahead
 from crabsight.core.photos import read_photo
 from crabsight.data.copies import THUMBNAIL_SIDE, find_copies, thumbnail
 from crabsight.data.groups import Groups, connect, group_photos
-from crabsight.data.labels import LabelledPhoto
+from crabsight.data.labels import LabelledPhoto, keep_classes
 from crabsight.data.problems import Problem, log_problems
 from crabsight.data.reader import Reading, read_dataset
 from crabsight.data.roles import class_from_name
@@ -33,6 +33,13 @@ class Audit:
     groups: Groups
     problems: list[Problem]
     formats: set[str]
+
+    def only(self, classes: Sequence[str]) -> "Audit":
+        """With every other class left out, unless `classes` is empty."""
+        present = sorted({one.label for photo in self.photos for one in photo.objects})
+        if unknown := set(classes) - set(present):
+            raise CrabsightError(f"No class is named {min(unknown)!r}. The labels have: {', '.join(present)}.")
+        return replace(self, photos=keep_classes(self.photos, classes or present))
 
 
 def audit(data: PathLike | Sequence[PathLike], reading: Reading | None = None) -> Audit:

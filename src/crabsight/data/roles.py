@@ -35,23 +35,27 @@ _CHINESE = re.compile("|".join(word for word in _MEANINGS if not word.isascii())
 def infer_classes(
     photos: Sequence[LabelledPhoto], overrides: Mapping[str, str] | None = None
 ) -> tuple[ObjectClass, ...]:
-    """Classes in order of name. An override reads like "body,female,precocious", or "none" for no role."""
+    """Classes in order of name."""
     objects = [one for photo in photos for one in photo.objects]
     names = sorted({one.label for one in objects})
-    if unknown := set(overrides or ()) - set(names):
-        raise CrabsightError(f"No class is named {min(unknown)!r}. The labels have: {', '.join(names)}.")
     with_point = {(one.label, name) for one in objects for name in one.points}
     grouped = _roles_from_groups(photos)
     classes = []
     for name in names:
-        if overrides and name in overrides:
-            found = _with_traits(name, _override_traits(name, overrides[name]))
-        else:
-            found = class_from_name(name)
-            if name in grouped and found.role != "part":
-                found = ObjectClass(name, "part") if grouped[name] == "part" else replace(found, role="body")
+        found = class_from_name(name)
+        if name in grouped and found.role != "part":
+            found = ObjectClass(name, "part") if grouped[name] == "part" else replace(found, role="body")
         classes.append(replace(found, points=tuple(point for point in POINT_NAMES if (name, point) in with_point)))
-    return tuple(classes)
+    return with_roles(classes, overrides or {})
+
+
+def with_roles(classes: Sequence[ObjectClass], overrides: Mapping[str, str]) -> tuple[ObjectClass, ...]:
+    """An override reads like "body,female,precocious", or "none" for no role."""
+    names = [one.name for one in classes]
+    if unknown := set(overrides) - set(names):
+        raise CrabsightError(f"No class is named {min(unknown)!r}. The classes are: {', '.join(names)}.")
+    changed = {name: _with_traits(name, _override_traits(name, text)) for name, text in overrides.items()}
+    return tuple(replace(changed.get(one.name, one), points=one.points) for one in classes)
 
 
 def class_from_name(name: str) -> ObjectClass:

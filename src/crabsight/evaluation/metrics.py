@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from crabsight.core.photos import Photo, read_photo
 from crabsight.data.labels import LabelledPhoto
 from crabsight.evaluation.average_precision import Ranking, mean_over_classes, rank, resampled_photos
 from crabsight.runtime.model_info import ModelInfo
+
+Finder: TypeAlias = Callable[[Photo, float], Detections]  # a photo and a minimum score
 
 MIN_SCORE = 0.001  # AP needs the whole ranking
 _POINT_ERRORS = ("hinge_pixels", "tip_pixels", "hinge_percent", "tip_percent", "heading_degrees")
@@ -30,11 +32,15 @@ class Evaluation:
     threshold: float
 
     @classmethod
-    def run(
-        cls, find: Callable[[Photo, float], Detections], info: ModelInfo, photos: Sequence[LabelledPhoto]
+    def run(cls, find: Finder, info: ModelInfo, photos: Sequence[LabelledPhoto]) -> "Evaluation":
+        return cls.of(find, photos, info.framing.decode_size, info.threshold)
+
+    @classmethod
+    def of(
+        cls, find: Finder, photos: Sequence[LabelledPhoto], decode_size: int, threshold: float = 0.5
     ) -> "Evaluation":
-        decoded = ahead(lambda photo: read_photo(photo.path, info.framing.decode_size), photos)
-        return cls(photos, [find(photo, MIN_SCORE) for photo in decoded], info.threshold)
+        decoded = ahead(lambda photo: read_photo(photo.path, decode_size), photos)
+        return cls(photos, [find(photo, MIN_SCORE) for photo in decoded], threshold)
 
     @cached_property
     def rankings(self) -> dict[str, Ranking]:

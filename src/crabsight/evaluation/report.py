@@ -10,7 +10,8 @@ from crabsight.core.drawing import side_by_side
 from crabsight.core.fonts import drawable
 from crabsight.core.matching import Pairing
 from crabsight.core.photos import read_photo
-from crabsight.core.report import Picture, Section, plotting
+from crabsight.core.plots import picture_of, plotting
+from crabsight.core.report import Picture, Section
 from crabsight.evaluation.metrics import Evaluation
 from crabsight.evaluation.tables import accuracy_table, points_table
 from crabsight.runtime.model_info import ModelInfo
@@ -37,15 +38,16 @@ def result_sections(evaluation: Evaluation, summary: dict[str, Any], about: str)
 
 
 def model_sections(info: ModelInfo) -> list[Section]:
-    framing, history = info.framing, info.trained_on.get("history")
+    history = info.trained_on.get("history")
     facts: dict[str, object] = {
         "Classes": "; ".join(f"{one.name} ({one.describe()})" for one in info.classes),
-        "Input": f"{framing.input_size} px, levels at strides {', '.join(map(str, framing.strides))}"
-        + (f", then a {framing.close_up.size} px close-up of each part" if framing.close_up else ""),
+        "Input": info.framing.describe(),
         "Precision": info.precision,
     }
     facts |= {
-        name.replace("_", " ").capitalize(): value for name, value in info.trained_on.items() if name != "history"
+        name.replace("_", " ").capitalize(): value
+        for name, value in info.trained_on.items()
+        if name not in {"history", "sizes"} and value is not None
     }
     return [Section("Model", facts=facts, pictures=[_training_curves(history)] if history else [], picture_width=900)]
 
@@ -55,7 +57,7 @@ def _precision_recall(evaluation: Evaluation) -> Picture:
         lines = [axes.plot(*ranking.curve(), drawstyle="steps-pre")[0] for ranking in evaluation.rankings.values()]
         axes.legend(lines, [drawable(name) for name in evaluation.rankings], loc="lower left")
         axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.02), ylim=(0, 1.02))
-        return Picture.of(figure, "Precision against recall, at IoU 0.5")
+        return picture_of(figure, "Precision against recall, at IoU 0.5")
 
 
 def _confusion(evaluation: Evaluation) -> Picture:
@@ -71,7 +73,7 @@ def _confusion(evaluation: Evaluation) -> Picture:
         axes.set_xticks(range(len(keys)), names, rotation=40, ha="right")
         axes.set_yticks(range(len(keys)), names)
         axes.set(xlabel="Reported", ylabel="Labelled")
-        return Picture.of(figure, "Confusion matrix at the threshold")
+        return picture_of(figure, "Confusion matrix at the threshold")
 
 
 def _training_curves(history: Sequence[dict[str, Any]]) -> Picture:
@@ -82,7 +84,7 @@ def _training_curves(history: Sequence[dict[str, Any]]) -> Picture:
                 axes.plot(steps, [entry[key][name] for entry in history], marker=".", label=name)
             axes.set(xlabel="Step", ylabel=label, ylim=(0, None))
             axes.legend()
-        return Picture.of(figure, "Training curves")
+        return picture_of(figure, "Training curves")
 
 
 def _gallery(evaluation: Evaluation) -> Section:

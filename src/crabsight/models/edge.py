@@ -6,24 +6,25 @@ objects that need them.
 """
 
 import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from crabsight.models.blocks import conv_norm, separable
+from crabsight.models.network import Config, Network, feature_extractor, precisely
 
-DEFAULT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 
+@dataclass(frozen=True, kw_only=True)
+class EdgeConfig(Config):
+    family = "edge"
 
-@dataclass(frozen=True)
-class EdgeConfig:
-    classes: int
-    slots: int  # boxes that one cell predicts
-    strides: tuple[int, ...]  # ascending: 16, with or without 8 and 32
-    backbone: str = DEFAULT_BACKBONE  # a timm name
+    backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
+    slots: int = 1  # boxes that one cell predicts
+    strides: tuple[int, ...] = (16,)  # ascending: 16, with or without 8 and 32
     width: int = 64
 
 
@@ -42,46 +43,58 @@ class Level(nn.Module):
             layer.bias = nn.Parameter(bias)
 
     def read(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.autocast(features.device.type, enabled=False):  # bfloat16 is too coarse for coordinates
-            features = features.float()
-            scores, offsets = (layer(features).permute(0, 2, 3, 1) for layer in (self.scores, self.offsets))
+        scores, offsets = (precisely(layer, features).permute(0, 2, 3, 1) for layer in (self.scores, self.offsets))
         return scores.flatten(1, 2), offsets.flatten(1, 2)
 
 
-class Edge(nn.Module):
-    mean: Tensor
-    gain: Tensor
+class Edge(Network):
+    config: EdgeConfig
 
-    def __init__(self, config: EdgeConfig) -> None:
-        super().__init__()
-        self.config = config
-        self.backbone = timm.create_model(
-            config.backbone, features_only=True, out_indices=(-3, -2), feature_cls="getter"
-        )
-        if self.backbone.feature_info.reduction() != [8, 16]:
-            raise ValueError("it has no stages at strides 8 and 16")
-        recipe = self.backbone.model.pretrained_cfg
-        self.register_buffer("mean", 255 * torch.tensor(recipe["mean"]).view(1, 3, 1, 1))
-        self.register_buffer("gain", 1 / (255 * torch.tensor(recipe["std"]).view(1, 3, 1, 1)))
-
-        (fine, coarse), width = self.backbone.feature_info.channels(), config.width
+    def __init__(self, config: EdgeConfig, imagenet: Mapping[str, Tensor] | None = None) -> None:
+        backbone = feature_extractor(config.backbone, (8, 16), imagenet)
+        super().__init__(config, backbone.model.pretrained_cfg["mean"], backbone.model.pretrained_cfg["std"])
+        self.backbone = backbone
+        (fine, coarse), width = backbone.feature_info.channels(), config.width
         towers = {
             8: nn.Sequential(separable(width, width), separable(width, width, kernel=3)),
             16: nn.Sequential(separable(coarse, width), separable(width, width)),
             32: nn.Sequential(separable(coarse, width, stride=2), separable(width, width)),
         }
-        self.levels = nn.ModuleDict({str(stride): Level(towers[stride], config) for stride in config.strides})
+        self._levels = {stride: Level(towers[stride], config) for stride in config.strides}
+        self.levels = nn.ModuleDict({str(stride): level for stride, level in self._levels.items()})
         self.lateral = conv_norm(fine, width) if 8 in config.strides else None
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """(batch, height, width, 3) uint8 RGB to logits (batch, cells, classes) and offsets (batch, cells, slots, 8).
-
-        Offsets run from a cell's centre to a box's two corners, the hinge and the tip, in strides.
-        """
-        fine, coarse = self.backbone((images.permute(0, 3, 1, 2).float() - self.mean) * self.gain)
-        levels = {int(stride): level for stride, level in self.levels.items() if isinstance(level, Level)}
-        features = {stride: level.tower(coarse) for stride, level in levels.items() if stride != 8}
+        fine, coarse = self.backbone(self.normalised(images))
+        features = {stride: level.tower(coarse) for stride, level in self._levels.items() if stride != 8}
         if self.lateral is not None:
-            features[8] = levels[8].tower(self.lateral(fine) + F.interpolate(features[16], scale_factor=2.0))
-        logits, offsets = zip(*(level.read(features[stride]) for stride, level in levels.items()), strict=True)
+            features[8] = self._levels[8].tower(self.lateral(fine) + F.interpolate(features[16], scale_factor=2.0))
+        logits, offsets = zip(*(level.read(features[stride]) for stride, level in self._levels.items()), strict=True)
         return torch.cat(logits, dim=1), torch.cat(offsets, dim=1).unflatten(2, (self.config.slots, 8))
+
+    def read_outs(self, classes: Sequence[Hashable], slots: Sequence[Hashable]) -> dict[nn.Module, list[Hashable]]:
+        meanings: dict[nn.Module, list[Hashable]] = {}
+        for level in self._levels.values():
+            meanings |= {level.scores: [*classes], level.offsets: [*product(slots, range(8))]}
+        return meanings
+
+    def pretrained_parameters(self) -> Iterable[nn.Parameter]:
+        return self.backbone.parameters()
+
+    def freeze(self) -> None:
+        """The layers before stride 8 cost a third of a step, and a few hundred photos teach them nothing new."""
+        early: list[nn.Module] = []
+
+        def note(layer: nn.Module, _inputs: object, output: Tensor) -> None:
+            if output.ndim == 4 and output.shape[-1] >= 64 // 4:
+                early.append(layer)
+
+        layers = [layer for layer in self.backbone.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
+        hooks = [layer.register_forward_hook(note) for layer in layers]
+        with torch.no_grad():
+            self.eval()(torch.zeros(1, 64, 64, 3, device=self.mean.device))
+        for hook in hooks:
+            hook.remove()
+        self.train()
+        for layer in early:
+            layer.eval().requires_grad_(False)

@@ -10,11 +10,11 @@ from crabsight.core.detections import Detections
 from crabsight.core.drawing import annotate
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths, write_file
-from crabsight.core.parallel import ahead
+from crabsight.core.parallel import prefetched
 from crabsight.core.photos import Photo, encode_jpeg, read_photo
 from crabsight.core.video import Video, writing_video
 from crabsight.runtime.detector import Detector
-from crabsight.runtime.sources import Source, list_sources
+from crabsight.runtime.sources import Source, decoded, list_sources
 
 _PICTURE_SIDE = 1600  # an annotated picture is for looking at, so a huge photo is shown reduced
 _ANNOTATED = ".detected"  # in every output's name, so that none can replace a user's photo
@@ -40,14 +40,8 @@ def detect(
     for error in errors:
         on_error(error)
 
-    def decode(source: Source) -> Photo | CrabsightError | None:
-        try:
-            return None if source.is_video else detector.read(source.path)
-        except CrabsightError as error:
-            return error
-
     listed = [source for source in listed if not (folder and source.path.stem.endswith(_ANNOTATED))]
-    for source, photo in zip(listed, ahead(decode, listed), strict=True):
+    for source, photo in decoded(listed, detector.read):
         if isinstance(photo, CrabsightError):
             on_error(photo)
         elif photo is None:
@@ -60,7 +54,7 @@ def detect(
             if folder:
                 picture = _picture(read_photo(source.path, _PICTURE_SIDE).shrunk(_PICTURE_SIDE), found, detector)
                 write_file(folder / source.name.with_suffix(f"{_ANNOTATED}.jpg"), encode_jpeg(picture))
-            yield _record(source, photo, found)
+            yield record_of(source.path.as_posix(), photo, found)
 
 
 def _detect_in_video(
@@ -75,11 +69,11 @@ def _detect_in_video(
     with writing_video(target, video.fps) if target else nullcontext() as append:
         index = -1
         try:
-            for index, photo in enumerate(map(Photo.of, video)):
+            for index, photo in enumerate(map(Photo.of, prefetched(iter(video)))):
                 found = detector(photo, min_score)
                 if append:
                     append(_picture(photo, found, detector))
-                yield _record(source, photo, found, frame=index)
+                yield record_of(source.path.as_posix(), photo, found, frame=index)
         except CrabsightError as error:
             if index < 0:
                 raise
@@ -90,6 +84,6 @@ def _picture(photo: Photo, found: Detections, detector: Detector) -> Pixels:
     return annotate(photo, found, [one.name for one in detector.info.classes])
 
 
-def _record(source: Source, photo: Photo, found: Detections, **where: int) -> Record:
+def record_of(source: str, photo: Photo, found: Detections, **where: int) -> Record:
     size = {"width": photo.width, "height": photo.height}
-    return {"source": source.path.as_posix(), **where, **size, "detections": found.as_records()}
+    return {"source": source, **where, **size, "detections": found.as_records()}

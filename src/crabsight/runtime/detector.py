@@ -23,10 +23,11 @@ class Detector:
 
     def __init__(self, path: PathLike | None = None, *, backend: str | None = None, threads: int = 0) -> None:
         self.path = BUNDLED_FOLDER / "model.onnx" if path is None else Path(path)
+        self.is_bundled = path is None
         self.backend = backend or DEFAULT_BACKEND
-        network = open_model(self.path, self.backend, threads)
-        self.info = network.info
-        self._pipeline = Pipeline(self.info, network)
+        self.network = open_model(self.path, self.backend, threads)
+        self.info = self.network.info
+        self._pipeline = Pipeline(self.info, self.network)
         self._lock = threading.Lock()  # a back end has one set of buffers
 
     def __call__(self, image: PathLike | Pixels | Photo, min_score: float | None = None) -> Detections:
@@ -41,6 +42,12 @@ class Detector:
             image = self.read(Path(image))
         with self._lock:
             return self._pipeline.find(image, min_score)
+
+    def warm_up(self) -> None:
+        """Compile the close-up now, which would otherwise delay the first crab."""
+        if close_up := self.info.framing.close_up:
+            with self._lock:
+                self.network(np.zeros((close_up.size, close_up.size, 3), np.uint8))
 
     def read(self, path: Path) -> Photo:
         """Decode a photo no larger than this model needs it."""

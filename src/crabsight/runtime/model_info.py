@@ -28,13 +28,33 @@ class CloseUp:
 
 
 @dataclass(frozen=True)
+class Tiling:
+    """A photo of small objects is cut into overlapping squares of the input size."""
+
+    photo_size: int  # long side to which the photo is scaled first
+    margin: int  # pixels along a tile's inner edges that only give context
+
+
+@dataclass(frozen=True)
 class Framing:
     """How a photo is shown to the network."""
 
-    input_size: int  # long side of the whole photo as the network sees it
+    input_size: int  # long side of what the network sees: the whole photo, or a tile
     decode_size: int  # long side at which a photo still holds all the detail that the model uses
-    strides: tuple[int, ...]  # cell size of each output level
+    strides: tuple[int, ...]  # cell size of each plane of outputs
     close_up: CloseUp | None = None
+    square: bool = False  # always padded to a square, for a network whose statistics depend on the padding
+    tiling: Tiling | None = None
+
+    @property
+    def photo_size(self) -> int:
+        """The long side of a photo at the scale at which the network sees it."""
+        return self.tiling.photo_size if self.tiling else self.input_size
+
+    def describe(self) -> str:
+        whole = f"{self.photo_size} px" + (f" in tiles of {self.input_size}" if self.tiling else "")
+        second = f", then a {self.close_up.size} px close-up of each part" if self.close_up else ""
+        return f"{whole}, levels at strides {', '.join(map(str, sorted(set(self.strides))))}{second}"
 
 
 @dataclass(frozen=True)
@@ -51,8 +71,9 @@ class ModelInfo:
 
     @cached_property
     def slots(self) -> Array:
-        """For each class, which of a cell's boxes is its own. A part overlaps its body, so parts get a second box."""
-        return np.unique([one.role == "part" for one in self.classes], return_inverse=True)[1]
+        """For each class, which of a cell's boxes is its own. Parts that get a close-up have a second box."""
+        apart = [one.role == "part" and self.framing.close_up is not None for one in self.classes]
+        return np.unique(apart, return_inverse=True)[1]
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
@@ -68,7 +89,8 @@ class ModelInfo:
             classes = tuple(ObjectClass(**one | {"points": tuple(one["points"])}) for one in stored["classes"])
             framing = stored["framing"]
             close_up = framing["close_up"] and CloseUp(**framing["close_up"])
-            framing |= {"strides": tuple(framing["strides"]), "close_up": close_up}
+            tiling = framing.get("tiling") and Tiling(**framing["tiling"])
+            framing |= {"strides": tuple(framing["strides"]), "close_up": close_up, "tiling": tiling}
             return cls(**stored | {"classes": classes, "framing": Framing(**framing)})
         except (ValueError, KeyError, TypeError, AttributeError):
             raise CrabsightError(f"{path}: its metadata is damaged. Copy or export the model again.") from None

@@ -12,7 +12,7 @@ from crabsight.core.geometry import areas, box_iou, overlaps
 from crabsight.core.photos import Photo
 from crabsight.runtime.decode import MAX_DETECTIONS, boxes_of, gather, suppress
 from crabsight.runtime.model_info import CloseUp, ModelInfo
-from crabsight.runtime.preprocess import cell_grid, close_view, whole_view
+from crabsight.runtime.preprocess import cell_grid, close_view, photo_cells, scaled_size, whole_views
 
 # One view to its scores (cells, classes) and offsets (cells, slots, 8).
 Network: TypeAlias = Callable[[Pixels], tuple[Array, Array]]
@@ -40,9 +40,7 @@ class Pipeline:
 
     def find(self, photo: Photo, min_score: float) -> Detections:
         framing, slots = self.info.framing, self.info.slots
-        view, scale = whole_view(photo.pixels, framing.input_size)
-        scores, offsets = self._network(view)
-        cells = cell_grid(*view.shape[:2], framing.strides)
+        scores, offsets, cells, scale = self._look_over(photo.pixels)
 
         def objects_of(classes: Array | list[int], floor: float) -> tuple[Array, Array]:
             shapes, class_scores = gather(scores[:, classes], offsets[:, slots[classes[0]]], cells, floor)
@@ -71,6 +69,17 @@ class Pipeline:
         points = shapes[order, 2:]
         points[self._lacks_point[classes[order]]] = np.nan
         return Detections(boxes[order], confidence[order], self._names[classes[order]], points, doubts[order])
+
+    def _look_over(self, pixels: Pixels) -> tuple[Array, Array, Array, Array]:
+        """Scores, offsets and cells for the whole photo, and the (x, y) scale at which it was seen."""
+        framing = self.info.framing
+        views, scale = whole_views(pixels, framing)
+        cells, chosen = photo_cells(*scaled_size(pixels.shape[1], pixels.shape[0], framing), framing)
+        if len(views) == 1:
+            return *self._network(views[0]), cells, scale
+        tiles = ([output[own] for output in self._network(view)] for view, own in zip(views, chosen, strict=True))
+        scores, offsets = (np.concatenate(outputs) for outputs in zip(*tiles, strict=True))
+        return scores, offsets, cells, scale
 
     def _look_closer(
         self, pixels: Pixels, part: int, shapes: Array, first_scores: Array, close_up: CloseUp

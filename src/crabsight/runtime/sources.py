@@ -1,12 +1,13 @@
 """The photos and videos that a list of files and folders stands for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import UniqueNames, files_under
-from crabsight.core.photos import PHOTO_SUFFIXES
+from crabsight.core.parallel import ahead
+from crabsight.core.photos import PHOTO_SUFFIXES, Photo
 from crabsight.core.video import VIDEO_SUFFIXES
 
 _MEDIA_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
@@ -40,3 +41,17 @@ def list_sources(given: Iterable[Path], skip: Path | None = None) -> tuple[list[
         for path, wanted in found.items():
             sources.setdefault(path, Source(path, names.like(wanted)))
     return list(sources.values()), errors
+
+
+def decoded(
+    sources: Sequence[Source], read: Callable[[Path], Photo]
+) -> Iterator[tuple[Source, Photo | CrabsightError | None]]:
+    """Each source with its photo, read in advance, or with why it cannot be read. A video comes with None."""
+
+    def decode(source: Source) -> Photo | CrabsightError | None:
+        try:
+            return None if source.is_video else read(source.path)
+        except CrabsightError as error:
+            return error
+
+    return zip(sources, ahead(decode, sources), strict=True)

@@ -64,9 +64,12 @@ def write_scenes(
     for index, count in enumerate(crab_counts):
         rng = np.random.default_rng([seed, index])
         pixels, objects = draw_scene(scatter_crabs(count, width, height, rng), width, height, rng)
-        name = f"crab_{index:04d}.jpg"
-        photo = LabelledPhoto(folder / name, width, height, objects, name=name)
-        write_file(photo.path, encode_jpeg(pixels))
-        write_file(photo.path.with_suffix(".json"), write_labelme(photo, name))
-        photos.append(photo)
+        photos.append(write_scene(folder / f"crab_{index:04d}.jpg", pixels, objects))
     return photos
+
+
+def write_scene(path: Path, pixels: Pixels, objects: tuple[LabelledObject, ...]) -> LabelledPhoto:
+    photo = LabelledPhoto(path, pixels.shape[1], pixels.shape[0], objects, name=path.name)
+    write_file(path, encode_jpeg(pixels))
+    write_file(path.with_suffix(".json"), write_labelme(photo, path.name))
+    return photo

@@ -1,8 +1,10 @@
 """Training photos, decoded once, with their labels as arrays."""
 
-import tempfile
-from collections.abc import Sequence
+import mmap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -17,11 +19,25 @@ _OUTLINE_POINTS = 32
 _DIRECTIONS = ellipse(np.array([-1, -1, 1, 1]), _OUTLINE_POINTS)
 
 
+@dataclass(frozen=True)
+class StoredPixels:
+    """A decoded photo within a file. It is mapped only while in use, so memory does not grow with the dataset."""
+
+    file: Path
+    start: int
+    shape: tuple[int, ...]
+
+    def __array__(self, dtype: None = None, copy: None = None) -> Pixels:
+        with self.file.open("rb") as file:
+            mapped = mmap.mmap(file.fileno(), int(np.prod(self.shape)), access=mmap.ACCESS_READ, offset=self.start)
+        return np.frombuffer(mapped, np.uint8).reshape(self.shape)
+
+
 @dataclass(frozen=True, eq=False)
 class Example:
     """One photo and its objects, in the coordinates of `pixels`."""
 
-    pixels: Pixels
+    pixels: Pixels | StoredPixels
     classes: Array  # (n,) indices
     is_part: Array  # (n,) bool
     outlines: Array  # (n, 32, 2)
@@ -29,30 +45,31 @@ class Example:
     points: Array  # (n, 2, 2), NaN where unlabelled
 
 
-def load_examples(photos: Sequence[LabelledPhoto], info: ModelInfo) -> list[Example]:
-    """Pixels go to a mapped temporary file, so that the system can page them out however many there are."""
-    size = info.framing.decode_size
+@contextmanager
+def loaded_examples(photos: Sequence[LabelledPhoto], info: ModelInfo, cache: Path) -> Iterator[list[Example]]:
+    """Decode the photos into the file `cache`, which is removed afterwards."""
+    size, examples = info.framing.decode_size, []
+    largest = size if info.framing.tiling else 2 * size
     index_of = {one.name: index for index, one in enumerate(info.classes)}
-    shapes, reductions = [], []
-    with tempfile.TemporaryFile() as file:
-        for photo in ahead(lambda one: read_photo(one.path, size).shrunk(2 * size), photos):
-            file.write(photo.pixels.tobytes())
-            shapes.append(photo.pixels.shape)
-            reductions.append(photo.reduction)
-        file.flush()
-        store = np.asarray(np.memmap(file, np.uint8, "r"))
-    blocks = np.split(store, np.cumsum(np.prod(shapes, axis=1))[:-1])
-    return [
-        Example(
-            pixels=block.reshape(shape),
-            classes=np.array([index_of[one.label] for one in photo.objects], int),
-            is_part=np.isin(photo.truth.labels, info.part_names),
-            outlines=np.reshape([outline_of(one) for one in photo.objects], (-1, _OUTLINE_POINTS, 2)) * reduction,
-            guessed=np.array([one.is_box for one in photo.objects], bool),
-            points=photo.truth.points * reduction,
-        )
-        for photo, block, shape, reduction in zip(photos, blocks, shapes, reductions, strict=True)
-    ]
+    try:
+        with cache.open("wb") as file:
+            decoded = ahead(lambda one: read_photo(one.path, size).shrunk(largest), photos)
+            for labelled, photo in zip(photos, decoded, strict=True):
+                start = file.seek(-file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
+                file.write(photo.pixels.tobytes())
+                outlines = np.reshape([outline_of(one) for one in labelled.objects], (-1, _OUTLINE_POINTS, 2))
+                example = Example(
+                    pixels=StoredPixels(cache, start, photo.pixels.shape),
+                    classes=np.array([index_of[one.label] for one in labelled.objects], int),
+                    is_part=np.isin(labelled.truth.labels, info.part_names),
+                    outlines=outlines * photo.reduction,
+                    guessed=np.array([one.is_box for one in labelled.objects], bool),
+                    points=labelled.truth.points * photo.reduction,
+                )
+                examples.append(example)
+        yield examples
+    finally:
+        cache.unlink(missing_ok=True)
 
 
 def outline_of(labelled: LabelledObject) -> Array:

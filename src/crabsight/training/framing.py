@@ -1,4 +1,4 @@
-"""Choose input size and levels from the sizes of the labelled objects."""
+"""Choose input size, tiles and levels from the sizes of the labelled objects."""
 
 from collections.abc import Sequence
 
@@ -7,36 +7,61 @@ import numpy as np
 from crabsight.core.classes import ObjectClass
 from crabsight.core.geometry import areas, sides
 from crabsight.data.labels import LabelledPhoto
-from crabsight.runtime.model_info import CloseUp, Framing
+from crabsight.runtime.model_info import CloseUp, Framing, Tiling
 from crabsight.runtime.preprocess import round_up
 
 _SMALLEST_INPUT, _LARGEST_INPUT = 192, 640
+_TILE_ABOVE = 1120  # a photo that needs fewer pixels than this makes do with the largest input
 _PIXELS_TO_FIND = 20  # side that a small part needs when a close-up will measure it
 _PIXELS_TO_MEASURE = 40  # side that a small object needs when the whole view is all there is
+_PIXELS_TO_TELL = 64  # side that a small body needs for its class to show, when no close-up of a part tells it
 _SMALL_PERCENTILE, _LARGE_PERCENTILE = 10, 95
 
 
 def choose_framing(
-    photos: Sequence[LabelledPhoto], classes: Sequence[ObjectClass], input_size: int | None = None
+    photos: Sequence[LabelledPhoto],
+    classes: Sequence[ObjectClass],
+    input_size: int | None = None,
+    fixed_strides: tuple[int, ...] | None = None,
 ) -> Framing:
-    """The smallest input at which the smaller objects still have enough pixels, and the levels that fit it."""
+    """The smallest scale at which the smaller objects still have enough pixels, and the levels that fit it.
+
+    A network with `fixed_strides` is a published one: it looks once, at a square.
+    """
     # In long sides of their photos.
     boxes = np.concatenate([photo.truth.boxes / max(photo.width, photo.height) for photo in photos])
     labels = np.concatenate([photo.truth.labels for photo in photos])
-    sizes = np.sqrt(areas(boxes))
+    sizes, large = np.sqrt(areas(boxes)), np.percentile(sides(boxes).max(axis=1), _LARGE_PERCENTILE)
     is_part = np.isin(labels, [one.name for one in classes if one.role == "part"])
     native = round_up(float(np.median([max(photo.width, photo.height) for photo in photos])), 32)
     small_parts, small_others = (
         np.percentile(sizes[chosen], _SMALL_PERCENTILE) if chosen.any() else np.inf for chosen in (is_part, ~is_part)
     )
+    close_up = CloseUp() if is_part.any() and not fixed_strides else None
+    must_tell = not close_up and sum(one.role == "body" for one in classes) > 1
+    needed = max(
+        (_PIXELS_TO_FIND if close_up else _PIXELS_TO_MEASURE) / small_parts,
+        (_PIXELS_TO_TELL if must_tell else _PIXELS_TO_MEASURE) / small_others,
+    )
+
+    tiling, wanted = None, min(round_up(needed, 32), native)
     if input_size is None:
-        wanted = round_up(max(_PIXELS_TO_FIND / small_parts, _PIXELS_TO_MEASURE / small_others), 32)
-        input_size = max(_SMALLEST_INPUT, min(wanted, native, _LARGEST_INPUT))
-
-    too_small = min(small_parts / _PIXELS_TO_FIND, small_others / _PIXELS_TO_MEASURE) * input_size < 0.75
-    too_large = np.percentile(sides(boxes).max(axis=1), _LARGE_PERCENTILE) * input_size > 160
-    strides = (*[8] * bool(too_small), 16, *[32] * bool(too_large))
-
-    close_up = CloseUp() if is_part.any() else None
+        input_size = max(_SMALLEST_INPUT, min(wanted, _LARGEST_INPUT))
+        margin = round_up(0.6 * large * wanted + 16)  # a cell at the middle of a large object sees all of it
+        if wanted > _TILE_ABOVE and margin <= input_size // 4:
+            tiling = Tiling(wanted, margin)
+    shown = tiling.photo_size if tiling else input_size
+    strides = fixed_strides or (*[8] * bool(shown < 0.75 * needed), 16, *[32] * bool(large * shown > 160))
     detail = close_up.size / close_up.context / small_parts if close_up else 0
-    return Framing(input_size, round(max(1.5 * input_size, min(detail, native))), strides, close_up)
+    decode_size = round(max(shown if tiling else 1.5 * shown, min(detail, native)))
+    return Framing(input_size, decode_size, strides, close_up, bool(fixed_strides), tiling)
+
+
+def seen_sizes(photos: Sequence[LabelledPhoto], scales: tuple[float, float]) -> dict[str, list[float]]:
+    """For each class, the least and greatest size that training shows, in long sides of a photo."""
+    sizes = np.concatenate([np.sqrt(areas(one.truth.boxes)) / max(one.width, one.height) for one in photos])
+    labels = np.concatenate([photo.truth.labels for photo in photos])
+    return {
+        name: (np.percentile(sizes[labels == name], [5, 95]) * scales).round(4).tolist()
+        for name in sorted({*labels.tolist()})
+    }

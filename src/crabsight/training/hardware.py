@@ -1,12 +1,14 @@
 """Where training runs, and at what precision."""
 
 import shutil
+from functools import cache
 
 import torch
 
 from crabsight.core.errors import log
 
 
+@cache
 def choose_device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda")

@@ -1,25 +1,26 @@
-"""The schedule of a run: learning rate, validation, checkpoints and progress."""
+"""The course of a run: validation, checkpoints and progress."""
 
 import itertools
 import json
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from crabsight.core.errors import log
+from crabsight.data.labels import LabelledPhoto
+from crabsight.evaluation.metrics import Evaluation
+from crabsight.training.feeding import feed, workers_for
+from crabsight.training.hardware import choose_device
+from crabsight.training.losses import Loss
 from crabsight.training.settings import Settings
 from crabsight.training.trainer import Trainer
 from crabsight.training.views import Views
 from crabsight.training.weights import Model, read_tensors, write_tensors
 
-_WARM_UP_STEPS = 60
-_DECAY_SHARE = 0.7  # the learning rate holds, then falls in a line over this much of the run
-_MOSAIC_SHARE = 0.9  # the rest of the run sees whole photos, as detection will
 _SAVE_EVERY, _TELL_EVERY = 15, 20  # seconds
+_WORK_A_SAVE = 30  # a large network is saved less often, so that saving takes at most one part in this many
 
 
 @dataclass
@@ -36,47 +37,62 @@ class Progress:
 
     @property
     def fraction(self) -> float:
-        return min(1, max(self.step / self.steps, self.elapsed / self.seconds if self.seconds else 0))
+        return self.fraction_at(self.step)
+
+    def fraction_at(self, step: int) -> float:
+        return min(1, max(step / self.steps, self.elapsed / self.seconds if self.seconds else 0))
 
 
-def fit(
-    trainer: Trainer,
-    views: Views,
-    settings: Settings,
-    progress: Progress,
-    validate: Callable[[Model], dict[str, float]],
-    checkpoint: Path,
-) -> Progress:
-    """Train to the end of `progress`, or of the one in `checkpoint` if that file exists."""
-    if checkpoint.exists():
-        state, metadata = read_tensors(checkpoint)
-        trainer.restore(state)
-        progress = Progress(**json.loads(metadata["progress"]))
-        log.info(f"Resuming from step {progress.step}.")
-    origin, saved, told = time.monotonic() - progress.elapsed, progress.elapsed, progress.elapsed
-    for step in itertools.count(progress.step):
-        if (fraction := progress.fraction) == 1:
-            break
-        # A batch depends on the seed and the step alone, so there is no random state to save.
-        rng = np.random.default_rng([settings.seed, step])
-        images, targets = views.batch(settings.batch_size, rng, mosaic=fraction < _MOSAIC_SHARE)
-        rate = settings.learning_rate * min((step + 1) / _WARM_UP_STEPS, 1, (1.01 - fraction) / _DECAY_SHARE)
-        losses = trainer.step(images, targets, rate, averaging=max(0.001, 20 / (step + 20)))
-        for name, loss in (losses or {}).items():
-            progress.recent_losses[name] = 0.98 * progress.recent_losses.get(name, loss) + 0.02 * loss
-        progress.step, progress.elapsed = step + 1, time.monotonic() - origin
+@dataclass(frozen=True)
+class Course:
+    """What a network is taught from, and how."""
 
-        if progress.fraction * progress.validations >= len(progress.history) + 1 and progress.recent_losses:
-            losses = {name: round(loss, 4) for name, loss in progress.recent_losses.items()}
-            progress.history.append({"step": progress.step, "loss": losses, "validation": validate(trainer.average)})
-        finished = progress.fraction == 1
-        if finished or progress.elapsed - saved >= _SAVE_EVERY:
-            write_tensors(checkpoint, trainer.state(), {"progress": json.dumps(asdict(progress))})
-            saved = progress.elapsed
-        if finished or progress.elapsed - told >= _TELL_EVERY:
-            log.info(_status(progress))
-            told = progress.elapsed
-    return progress
+    views: Views
+    validation: Sequence[LabelledPhoto]
+    settings: Settings
+    on_progress: Callable[[Progress], None] | None = None  # after every step
+
+    def fit(self, model: Model, progress: Progress, checkpoint: Path, losses: Sequence[Loss] = ()) -> Model:
+        """Train to the end of `progress`, or of the one in `checkpoint` if that file exists."""
+        device = choose_device()
+        trainer = Trainer(model, self.settings, device, losses)
+        log.info(f"Training on {device.type.upper()} in {'bfloat16' if trainer.bfloat16 else 'float32'}.")
+        if checkpoint.exists():
+            state, metadata = read_tensors(checkpoint)
+            trainer.restore(state)
+            progress = Progress(**json.loads(metadata["progress"]))
+            log.info(f"Resuming from step {progress.step}.")
+        steps = ((step, progress.fraction_at(step)) for step in itertools.count(progress.step))
+        batches = feed(self.views, self.settings.recipe, self.settings.seed, steps, workers_for(device))
+        origin, saved, told = time.monotonic() - progress.elapsed, progress.elapsed, progress.elapsed
+        saving = 0.0  # seconds that the last checkpoint took
+        while progress.fraction < 1:
+            for name, loss in (trainer.step(next(batches), progress.step, progress.fraction) or {}).items():
+                progress.recent_losses[name] = 0.98 * progress.recent_losses.get(name, loss) + 0.02 * loss
+            progress.step, progress.elapsed = progress.step + 1, time.monotonic() - origin
+
+            if progress.fraction * progress.validations >= len(progress.history) + 1 and progress.recent_losses:
+                recent = {name: round(loss, 4) for name, loss in progress.recent_losses.items()}
+                progress.history.append(
+                    {"step": progress.step, "loss": recent, "validation": self.score(trainer.average)}
+                )
+            if self.on_progress:
+                self.on_progress(progress)
+            finished = progress.fraction == 1
+            if finished or progress.elapsed - saved >= max(_SAVE_EVERY, _WORK_A_SAVE * saving):
+                before = time.monotonic()
+                write_tensors(checkpoint, trainer.state(), {"progress": json.dumps(asdict(progress))})
+                saved, saving = progress.elapsed, time.monotonic() - before
+            if finished or progress.elapsed - told >= _TELL_EVERY:
+                log.info(_status(progress))
+                told = progress.elapsed
+        trained_on = model.info.trained_on | {"steps": progress.step, "history": progress.history}
+        return replace(trainer.average, info=replace(model.info, trained_on=trained_on))
+
+    def score(self, model: Model) -> dict[str, float]:
+        """AP50 and AP on the validation photos."""
+        by_threshold = Evaluation.run(model.find, model.info, self.validation).precisions[0]
+        return {"AP50": round(by_threshold[0], 2), "AP": round(by_threshold.mean(), 2)}
 
 
 def _status(progress: Progress) -> str:

@@ -1,5 +1,8 @@
 """Changes of light, colour and sharpness, which move no label."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import cv2
 import numpy as np
 
@@ -7,9 +10,11 @@ from crabsight.core.arrays import Pixels
 
 _LEVELS = np.arange(256, dtype=np.float32)
 
+Changes: TypeAlias = tuple[tuple[Callable[[Pixels, np.random.Generator], Pixels], float], ...]  # each with its chance
 
-def distort(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    for change, chance in _CHANGES:
+
+def distort(pixels: Pixels, changes: Changes, rng: np.random.Generator) -> Pixels:
+    for change, chance in changes:
         if rng.random() < chance:
             pixels = change(pixels, rng)
     return pixels
@@ -61,7 +66,7 @@ def add_impulse_noise(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     return speckled
 
 
-_CHANGES = (
+ALL_CHANGES: Changes = (
     (shift_hue_and_saturation, 0.8),
     (relight, 0.8),
     (add_glare, 0.1),

@@ -1,15 +1,12 @@
 """The folder that a training run keeps. docs/model-file.md describes it."""
 
-import hashlib
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import files_under, write_file
-from crabsight.data.labels import LabelledPhoto
 from crabsight.training.weights import WEIGHTS_NAME
 
 FORMAT_VERSION = 1
@@ -26,6 +23,15 @@ class RunFolder:
     @property
     def checkpoint(self) -> Path:
         return self.path / "checkpoint.safetensors"
+
+    @property
+    def stages(self) -> Path:
+        """What an unfinished pruning has made so far."""
+        return self.path / "stages"
+
+    @property
+    def cache(self) -> Path:
+        return self.path / ".decoded-photos"
 
     @property
     def weights(self) -> Path:
@@ -45,8 +51,8 @@ class RunFolder:
             raise CrabsightError(f"{self.path}: a file, where a folder is needed. Choose another --out.")
         if self.weights.exists() and not self.checkpoint.exists():
             raise CrabsightError(f"{self.path}: already holds a finished run. Choose another --out.")
-        ours = {self.checkpoint, self.weights, self.model, self.report}
-        if not self.description.exists() and not ours.isdisjoint(files_under(self.path)):
+        ours = (self.checkpoint, self.stages, self.weights, self.model, self.report)
+        if not self.description.exists() and any(path.exists() for path in ours):
             raise CrabsightError(f"{self.path}: holds files that a run would replace. Choose another --out.")
 
     def begin(self, description: dict[str, Any]) -> None:
@@ -56,7 +62,7 @@ class RunFolder:
             stored = self.read()
             changed = [name for name, value in description["settings"].items() if stored["settings"].get(name) != value]
             changed += ["labels"] * (stored["labels"] != description["labels"])
-            if changed and self.checkpoint.exists():
+            if changed and (self.checkpoint.exists() or any(files_under(self.stages))):
                 raise CrabsightError(
                     f"{self.path}: holds an unfinished run with other {' and '.join(changed)}. "
                     "Repeat its command to resume it, or choose another --out."
@@ -71,10 +77,3 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError):
             raise CrabsightError(f"{self.path}: no readable run.json. Give a folder of `crabsight train`.") from None
         return stored
-
-
-def fingerprint(photos: Sequence[LabelledPhoto]) -> str:
-    digest = hashlib.sha256()
-    for photo in photos:
-        digest.update(json.dumps([photo.name, photo.split, photo.truth.as_records()]).encode())
-    return digest.hexdigest()

@@ -1,19 +1,30 @@
 """What a user can choose about training."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 
 from crabsight.core.errors import CrabsightError
+from crabsight.models.families import configure
+from crabsight.models.network import Config
+from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.runtime.preprocess import SIZE_STEP
+from crabsight.training.recipes import RECIPES, Recipe
+from crabsight.training.weights import WEIGHTS_NAME, Model
 
 DEFAULT_MINUTES = 30.0
-FAMILIES = ("edge",)
+FRESH_STARTS = ("imagenet", "scratch")
+_STEPS_A_PHOTO, _FEWEST_STEPS = 100, 3000  # a few photos have taught all they can long before 30 minutes
 
 
 @dataclass(frozen=True)
 class Settings:
-    model: str = "edge"
-    start: str | None = None  # "bundled", "imagenet", "scratch" or a run folder; by default the first that fits
-    minutes: float | None = None  # for the whole command; 30 unless `steps` is given
+    model: str | None = None  # by default that of the run it starts from, or else edge
+    switches: dict[str, str] = field(default_factory=dict)  # such as {"simam": "off"}
+    preset: str = "default"  # or "paper"
+    start: str | None = None  # "bundled", "imagenet", "scratch" or a run folder; by default the recipe's
+    minutes: float | None = None  # for the whole command; 30 unless `steps` or the preset gives a length
     steps: int | None = None  # given alone, it takes the clock out of the schedule, which makes a run repeatable
     seed: int = 0
     classes: tuple[str, ...] = ()  # all, if empty
@@ -21,27 +32,74 @@ class Settings:
     input_size: int | None = None  # by default, from the sizes of the objects
     backbone: str | None = None  # a timm name
     backbone_file: str | None = None  # its ImageNet weights as safetensors, in place of a download
-    batch_size: int = 8
-    learning_rate: float = 0.004
+    batch_size: int | None = None  # this and the next are by default the recipe's
+    learning_rate: float | None = None
     mixed_precision: bool = True  # bfloat16, on hardware that has it
 
     def __post_init__(self) -> None:
-        if self.model not in FAMILIES:
-            raise CrabsightError(f"There is no model {self.model!r}. Choose from: {', '.join(FAMILIES)}.")
-        for name in ("minutes", "steps", "batch_size", "learning_rate"):
-            if (value := getattr(self, name)) is not None and not 0 < value < 1e9:
-                raise CrabsightError(f"--{name.replace('_', '-')} is {value}. Give a number above 0.")
+        require_positive(self, "minutes", "steps", "batch_size", "learning_rate")
         if not 0 <= self.seed < 2**63:
             raise CrabsightError(f"--seed is {self.seed}. Give a whole number from 0 up.")
-        if self.input_size is not None and (self.input_size % SIZE_STEP or not 128 <= self.input_size <= 2048):
-            raise CrabsightError(f"--input-size is {self.input_size}. Give a multiple of {SIZE_STEP} from 128 to 2048.")
-        if (self.backbone or self.backbone_file) and self.start not in {None, "imagenet", "scratch"}:
-            raise CrabsightError(f"--from {self.start} brings its own backbone. Use --from imagenet with another one.")
+        family, fresh = self.config.family, self.origin in FRESH_STARTS
+        step = SIZE_STEP if family == "edge" else 32
+        if self.input_size is not None and (self.input_size % step or not 128 <= self.input_size <= 2048):
+            raise CrabsightError(f"--input-size is {self.input_size}. Give a multiple of {step} from 128 to 2048.")
+        if (self.backbone or self.backbone_file or self.switches) and not fresh:
+            raise CrabsightError(f"--from {self.origin} brings its own layers. To change them, start from imagenet.")
+        if not self.config.backbone and (self.backbone or self.origin == "imagenet"):
+            raise CrabsightError(f"{self.model} has no ImageNet backbone. Use --from scratch, or an earlier run.")
+        if self.model and self.earlier and configure(self.model, {}).family != family:
+            raise CrabsightError(f"--from {self.origin} is no kind of {self.model}. Leave out --model or --from.")
 
     @property
     def origin(self) -> str:
-        return self.start or ("imagenet" if self.backbone or self.backbone_file else "bundled")
+        if self.start or self.backbone or self.backbone_file:
+            return self.start or "imagenet"
+        return RECIPES[configure(self.model or "edge", self.switches).family]["default"].start
+
+    @cached_property
+    def earlier(self) -> Model | None:
+        """The trained model to start from, if any."""
+        if self.origin in FRESH_STARTS:
+            return None
+        folder = BUNDLED_FOLDER if self.origin == "bundled" else Path(self.origin)
+        if not folder.is_dir():
+            raise CrabsightError(
+                f"--from {folder}: no such run folder. Give bundled, imagenet, scratch or a run folder."
+            )
+        return Model.load(folder / WEIGHTS_NAME)
+
+    @property
+    def config(self) -> Config:
+        if self.earlier:
+            return self.earlier.network.config
+        config = configure(self.model or "edge", self.switches)
+        return (
+            replace(config, backbone=self.backbone.removeprefix("timm/"))
+            if self.backbone and config.backbone
+            else config
+        )
+
+    @property
+    def recipe(self) -> Recipe:
+        presets = RECIPES[self.config.family]
+        if self.preset not in presets:
+            raise CrabsightError(f"This model has no preset {self.preset!r}. Choose from: {', '.join(presets)}.")
+        chosen = {name: getattr(self, name) for name in ("input_size", "batch_size", "learning_rate", "steps")}
+        return replace(presets[self.preset], **{name: value for name, value in chosen.items() if value})
 
     @property
     def seconds(self) -> float | None:
-        return None if self.steps and not self.minutes else 60 * (self.minutes or DEFAULT_MINUTES)
+        has_length = self.recipe.steps or self.recipe.views_a_photo
+        return None if has_length and not self.minutes else 60 * (self.minutes or DEFAULT_MINUTES)
+
+    def steps_for(self, photo_count: int) -> int:
+        recipe = self.recipe
+        epochs = math.ceil((recipe.views_a_photo or 0) * photo_count / (recipe.batch_size * recipe.batches_a_step))
+        return recipe.steps or epochs or max(_FEWEST_STEPS, _STEPS_A_PHOTO * photo_count)
+
+
+def require_positive(settings: object, *names: str) -> None:
+    for name in names:
+        if (value := getattr(settings, name)) is not None and not 0 < value < 1e9:
+            raise CrabsightError(f"--{name.replace('_', '-')} is {value}. Give a number above 0.")

@@ -1,28 +1,41 @@
 """Random views of the training photos, with their labels moved to match.
 
-A canvas is a mosaic of four views, a single view, or four close-ups. Views centre on objects, so that a CPU
+A canvas is a mosaic of views, a single view, or four close-ups. Views centre on objects, so that a CPU
 spends its few steps on animals rather than on background.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise, product
+from typing import TypeAlias
 
+import cv2
 import numpy as np
 
 from crabsight.core.arrays import Array, Pixels
-from crabsight.core.geometry import affine, areas, bounding_box, centres, rotation, sides, transform, warp
+from crabsight.core.geometry import affine, areas, bounding_box, centres, overlaps, rotation, sides, transform, warp
 from crabsight.runtime.model_info import CloseUp, ModelInfo
 from crabsight.training.examples import Example
-from crabsight.training.photometric import distort
+from crabsight.training.photometric import ALL_CHANGES, Changes, distort
 
 _CLOSE_UP_SHARE = 0.4
-_MOSAIC_SHARE = 0.6
 _AIMLESS_SHARE = 0.15  # views not aimed at an object; more when many photos have none
 _DECOY_SHARE = 0.25  # close-ups aimed where false guesses fall: about animals, or anywhere
 _SQUARE_SHARE = 0.5  # views turned by a right angle, where even a bare box stays exact
 _SQUARE_SHARE_OF_BOXES = 0.75  # the same for close-ups of a bare box, which learn its edges only there
-_SCALES = (0.55, 1.5)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """What is done besides turning, flipping and shifting. Each number but `scales` is a share."""
+
+    scales: tuple[float, float] = (0.55, 1.5)
+    mosaic: float = 0.6  # of the canvases that are not close-ups
+    mosaic_until: float = 0.9  # of the run; the rest sees whole photos, as detection will
+    nine_views: float = 0  # of the mosaics; the others have four
+    mix_up: float = 0  # of the mosaics, blended with another
+    paste_in: float = 0  # of the mosaics, given one more object from another photo
+    changes: Changes = ALL_CHANGES
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +64,16 @@ class Targets:
         return cls(**batch)
 
 
+Batch: TypeAlias = tuple[Array, Targets]
+
+
 class Views:
-    def __init__(self, examples: Sequence[Example], info: ModelInfo) -> None:
-        self._examples = examples
+    def __init__(self, examples: Sequence[Example], info: ModelInfo, augmentation: Augmentation) -> None:
+        self._examples, self._augmentation = examples, augmentation
         self._framing = framing = info.framing
         tile = framing.close_up.size if framing.close_up else 64
-        self.canvas_size = tile * max(2, min(framing.input_size, 320) // tile)
+        cropped = tile * max(2, min(framing.input_size, 320) // tile)
+        self.canvas_size = framing.input_size if framing.square else cropped
 
         # (example, object) pairs. Rare classes are drawn more often, but not as often as common ones.
         self._objects = np.array([(at, row) for at, one in enumerate(examples) for row in range(len(one.classes))])
@@ -70,7 +87,7 @@ class Views:
         self._any_photo = np.cumsum(1 + 2 * is_empty)
         self._aimless_share = _AIMLESS_SHARE + 0.2 * is_empty.mean()
 
-    def batch(self, size: int, rng: np.random.Generator, *, mosaic: bool) -> tuple[Array, Targets]:
+    def batch(self, size: int, rng: np.random.Generator, *, mosaic: bool) -> Batch:
         """`size` canvases, as (size, side, side, 3), and their targets."""
         images = np.empty((size, self.canvas_size, self.canvas_size, 3), np.uint8)
         close_up = self._framing.close_up
@@ -79,29 +96,56 @@ class Views:
         targets = [
             self._close_ups(canvas, close_up, rng)
             if close_up and index < close_count
-            else self._whole_views(canvas, rng, mosaic and rng.random() < _MOSAIC_SHARE)
+            else self._mosaic(canvas, rng)
+            if mosaic and rng.random() < self._augmentation.mosaic
+            else self._whole_views(canvas, 1, rng)
             for index, canvas in enumerate(images)
         ]
         return images, Targets.stacked(targets)
 
-    def _whole_views(self, canvas: Pixels, rng: np.random.Generator, mosaic: bool) -> Targets:
-        side = self.canvas_size
-        cuts = [[0, round(side * rng.uniform(0.4, 0.6)), side] if mosaic else [0, side] for _ in "xy"]
-        parts = []
+    def _mosaic(self, canvas: Pixels, rng: np.random.Generator) -> Targets:
+        shares = self._augmentation
+        nine_views, mix_up, paste_in = rng.random(3) < (shares.nine_views, shares.mix_up, shares.paste_in)
+        targets = self._whole_views(canvas, 3 if nine_views else 2, rng)
+        if mix_up:
+            other, share = np.empty_like(canvas), rng.beta(8, 8)
+            targets = Targets.joined([targets, self._whole_views(other, 2, rng)])
+            cv2.addWeighted(canvas, share, other, 1 - share, 0, dst=canvas)
+        return self._with_another_object(canvas, targets, rng) if paste_in else targets
+
+    def _whole_views(self, canvas: Pixels, across: int, rng: np.random.Generator) -> Targets:
+        """Fill the canvas with `across` x `across` views."""
+        inner = (np.arange(1, across) + rng.uniform(-0.2, 0.2, (2, across - 1))) * self.canvas_size / across
+        cuts = [[0, *axis, self.canvas_size] for axis in inner.round().astype(int).tolist()]
+        spread, parts = 0.2 if across > 1 else 0.35, []
         for (x0, x1), (y0, y1) in product(*map(pairwise, cuts)):
             if rng.random() < self._aimless_share:
                 example, focus = self._anywhere(rng)
             else:
                 example, row = self._pick(self._any_object, rng)
                 focus = centres(bounding_box(example.outlines[row]))
-            scale = self._framing.input_size / max(example.pixels.shape) * np.exp(rng.uniform(*np.log(_SCALES)))
-            size = np.array([x1 - x0, y1 - y0])
-            spread = 0.2 if mosaic else 0.35
-            matrix = affine(
-                scale * _random_pose(_SQUARE_SHARE, rng), focus, size * (0.5 + rng.uniform(-spread, spread, 2))
-            )
-            parts.append(_paste(canvas, np.array([x0, y0, x1, y1]), example, matrix, rng))
+            place = np.array([x1 - x0, y1 - y0]) * (0.5 + rng.uniform(-spread, spread, 2))
+            matrix = affine(self._random_view(example, rng), focus, place)
+            parts.append(self._paste(canvas, np.array([x0, y0, x1, y1]), example, matrix, rng))
         return Targets.joined(parts)
+
+    def _with_another_object(self, canvas: Pixels, targets: Targets, rng: np.random.Generator) -> Targets:
+        """Paste one in at a random place, unless it would not fit or would hide much of another."""
+        example, row = self._pick(self._any_object, rng)
+        linear = self._random_view(example, rng)
+        box = bounding_box(example.outlines[row] @ linear.T)
+        size = np.ceil(sides(box)).astype(int) + 4
+        corner = (rng.random(2) * (self.canvas_size - size)).astype(int)
+        window = np.concatenate([corner, corner + size])
+        if size.max() > self.canvas_size or (overlaps(window[None], targets.boxes) > 0.3 * areas(targets.boxes)).any():
+            return targets
+        matrix = np.column_stack([linear, size / 2 - centres(box)])
+        return Targets.joined([targets, self._paste(canvas, window, example, matrix, rng)])
+
+    def _random_view(self, example: Example, rng: np.random.Generator) -> Array:
+        """The (2, 2) part of a map from the example to a whole view."""
+        zoom = np.exp(rng.uniform(*np.log(self._augmentation.scales)))
+        return zoom * self._framing.photo_size / max(example.pixels.shape) * _random_pose(_SQUARE_SHARE, rng)
 
     def _close_ups(self, canvas: Pixels, close_up: CloseUp, rng: np.random.Generator) -> Targets:
         """Crops as the second look takes them, off by as much as a first guess can be."""
@@ -119,8 +163,17 @@ class Views:
                 box = bounding_box(example.outlines[row])
                 focus = centres(box) + rng.normal(0, 0.45, 2) * sides(box)
             matrix = affine(scale * pose, focus, side * rng.normal(0.5, 0.05, 2))
-            parts.append(_paste(canvas, np.array([x0, y0, x0 + side, y0 + side]), example, matrix, rng))
+            parts.append(self._paste(canvas, np.array([x0, y0, x0 + side, y0 + side]), example, matrix, rng))
         return Targets.joined(parts)
+
+    def _paste(
+        self, canvas: Pixels, window: Array, example: Example, matrix: Array, rng: np.random.Generator
+    ) -> Targets:
+        """Draw `example` through `matrix`, which maps it to the window's own coordinates."""
+        x0, y0, x1, y1 = window.tolist()
+        view = warp(np.asarray(example.pixels), matrix, x1 - x0, y1 - y0)
+        canvas[y0:y1, x0:x1] = distort(view, self._augmentation.changes, rng)
+        return move_labels(example, matrix + np.array([[0, 0, x0], [0, 0, y0]]), window)
 
     def _pick(self, cumulative_weights: Array, rng: np.random.Generator) -> tuple[Example, int]:
         at, row = self._objects[_draw(cumulative_weights, rng)]
@@ -141,13 +194,6 @@ def _random_pose(square_share: float, rng: np.random.Generator) -> Array:
     degrees = 90 * rng.integers(4) + rng.normal(0, 2) if rng.random() < square_share else rng.uniform(0, 360)
     stretch = np.exp(rng.normal(0, 0.04))
     return rotation(degrees) @ np.diag([stretch * rng.choice([-1, 1]), 1 / stretch])
-
-
-def _paste(canvas: Pixels, window: Array, example: Example, matrix: Array, rng: np.random.Generator) -> Targets:
-    """Draw `example` through `matrix`, which maps it to the window's own coordinates."""
-    x0, y0, x1, y1 = window.tolist()
-    canvas[y0:y1, x0:x1] = distort(warp(example.pixels, matrix, x1 - x0, y1 - y0), rng)
-    return move_labels(example, matrix + np.array([[0, 0, x0], [0, 0, y0]]), window)
 
 
 def move_labels(example: Example, matrix: Array, window: Array) -> Targets:

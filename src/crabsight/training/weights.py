@@ -1,7 +1,7 @@
 """A network with its metadata, in one safetensors file. Nothing is ever unpickled."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors
@@ -10,9 +10,12 @@ from safetensors.torch import save
 from torch import Tensor
 
 from crabsight.core.arrays import Array, Pixels
+from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import write_file
-from crabsight.models.edge import Edge, EdgeConfig
+from crabsight.core.photos import Photo
+from crabsight.models.families import build_described, describe
+from crabsight.models.network import Network
 from crabsight.runtime.model_info import METADATA_KEY, ModelInfo
 from crabsight.runtime.pipeline import Pipeline
 
@@ -21,22 +24,22 @@ WEIGHTS_NAME = "weights.safetensors"
 
 @dataclass(frozen=True)
 class Model:
-    network: Edge
+    network: Network
     info: ModelInfo
 
-    def pipeline(self) -> Pipeline:
-        """The network behind the same pre- and post-processing as a model file."""
-        network = self.network.eval()
+    @torch.no_grad()
+    def find(self, photo: Photo, min_score: float) -> Detections:
+        """Detect, with the same pre- and post-processing as a model file."""
+        network = self.network.eval() if self.network.training else self.network
 
-        @torch.no_grad()
         def run(view: Pixels) -> tuple[Array, Array]:
             logits, offsets = network(torch.as_tensor(view[None], device=network.mean.device))
-            return logits[0].sigmoid().cpu().numpy(), offsets[0].cpu().numpy()
+            return network.scores(logits)[0].cpu().numpy(), offsets[0].cpu().numpy()
 
-        return Pipeline(self.info, run)
+        return Pipeline(self.info, run).find(photo, min_score)
 
     def save(self, path: Path) -> None:
-        layers = json.dumps({"family": "edge", **asdict(self.network.config)})
+        layers = json.dumps(describe(self.network))
         write_tensors(path, self.network.state_dict(), {METADATA_KEY: self.info.to_json(), "network": layers})
 
     @classmethod
@@ -44,14 +47,11 @@ class Model:
         tensors, metadata = read_tensors(path)
         info = ModelInfo.from_json(metadata.get(METADATA_KEY), path)
         try:
-            layers = json.loads(metadata["network"])
-            if (family := layers.pop("family")) != "edge":
-                raise CrabsightError(f"{path}: a {family!r} model, which this crabsight lacks. Upgrade crabsight.")
-            network = Edge(EdgeConfig(**layers | {"strides": tuple(layers["strides"])}))
+            network = build_described(json.loads(metadata["network"]))
             network.load_state_dict(tensors)
-        except (KeyError, TypeError, ValueError, RuntimeError):
-            raise CrabsightError(f"{path}: its layers do not match its description. Copy it again.") from None
-        return cls(network, info)
+        except (KeyError, TypeError, ValueError, RuntimeError, AttributeError, IndexError):
+            raise CrabsightError(f"{path}: not layers that this crabsight knows. Copy it again, or upgrade.") from None
+        return cls(network.eval(), info)
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:

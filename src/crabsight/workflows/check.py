@@ -13,7 +13,8 @@ from crabsight.core.files import PathLike
 from crabsight.core.fonts import drawable
 from crabsight.core.geometry import areas
 from crabsight.core.photos import Photo, read_photo
-from crabsight.core.report import Picture, Section, plotting, write_report
+from crabsight.core.plots import picture_of, plotting
+from crabsight.core.report import Picture, Section, write_report
 from crabsight.data.audit import Audit, audit
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import Reading
@@ -83,7 +84,7 @@ def _contents(checked: Audit, result: dict[str, Any]) -> Section:
         for name, _ in common:
             right.hist(sizes[labels == name], np.linspace(0, sizes.max(), 30), histtype="step", linewidth=1.6)
         right.set(xlabel="Size, in percent of the photo's long side", ylabel="Objects")
-        plot = Picture.of(figure, "How many objects each class has, and how large they are")
+        plot = picture_of(figure, "How many objects each class has, and how large they are")
     return Section("Contents", table=table, facts=facts, pictures=[plot], picture_width=900)
 
 

@@ -1,31 +1,25 @@
-"""The loss of an anchor-free head with points."""
+"""The loss of `edge`: an anchor-free head with points."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from crabsight.runtime.model_info import ModelInfo
-from crabsight.runtime.preprocess import cell_grid
 from crabsight.training.assign import assign_task_aligned, overlap
-from crabsight.training.views import Targets
+from crabsight.training.losses.lesson import Lesson
 
 _BOX_WEIGHT, _POINT_WEIGHT = 2.5, 2.5
 
 
-def detection_loss(logits: Tensor, offsets: Tensor, targets: Targets, info: ModelInfo, side: int) -> dict[str, Tensor]:
-    """Class, box and point losses for a batch of `side` x `side` canvases, each per unit of assigned score."""
-    device = logits.device
-    cells = torch.as_tensor(cell_grid(side, side, info.framing.strides), device=device)
-    tensors = (torch.as_tensor(one, device=device) for one in vars(targets).values())
-    classes, boxes, points, trust, slack, ignored = tensors
-    present, classes = classes >= 0, classes.clamp(min=0)
-    slots = torch.as_tensor(info.slots, device=device)[classes]
+def edge_loss(lesson: Lesson, logits: Tensor, offsets: Tensor) -> dict[str, Tensor]:
+    """Class, box and point losses, each per unit of assigned score."""
+    cells, classes, boxes, slack = lesson.cells, lesson.classes, lesson.boxes, lesson.slack
+    slots = torch.as_tensor(lesson.info.slots, device=logits.device)[classes]
     shapes = cells[:, None, None, :2] + offsets.unflatten(3, (4, 2)) * cells[:, None, None, 2:]  # (b, cell, slot, 4, 2)
 
     # (batch, objects, cells). An object smaller than a cell still reaches the nearest ones.
     centres, half_sides = (boxes[..., :2] + boxes[..., 2:]) / 2, (boxes[..., 2:] - boxes[..., :2]) / 2
-    reach = half_sides.clamp(min=0.75 * min(info.framing.strides))
-    near = ((cells[:, :2] - centres[:, :, None]).abs() < reach[:, :, None]).all(dim=-1) & present[..., None]
+    reach = half_sides.clamp(min=0.75 * min(lesson.info.framing.strides))
+    near = ((cells[:, :2] - centres[:, :, None]).abs() < reach[:, :, None]).all(dim=-1) & lesson.present[..., None]
     scores = logits.sigmoid()
     own_scores = scores.detach().transpose(1, 2).take_along_dim(classes[..., None], dim=1)
 
@@ -38,13 +32,13 @@ def detection_loss(logits: Tensor, offsets: Tensor, targets: Targets, info: Mode
     wanted = torch.zeros_like(logits)
     box_loss = point_loss = logits.new_zeros(())
     for slot in range(shapes.shape[2]):
-        allowed = near & ((slots == slot) & ~ignored)[..., None]
+        allowed = near & ((slots == slot) & ~lesson.ignored)[..., None]
         image, row, cell = allowed.nonzero(as_tuple=True)
         ious = torch.zeros_like(own_scores)
         box = shapes.detach()[image, cell, slot, :2].flatten(1)
         # The floor keeps an object that no cell overlaps yet from going unlearnt.
         ious[allowed] = overlap(box, nearest_truth(box, image, row))[0].clamp(min=0.01)
-        owner, quality = assign_task_aligned(own_scores, ious, top_k=10, score_power=0.5, iou_power=4)
+        owner, quality = assign_task_aligned(own_scores, ious, allowed, top_k=10, score_power=0.5, iou_power=4)
 
         image, cell = quality.nonzero(as_tuple=True)
         row, weight, shape = owner[image, cell], quality[image, cell], shapes[image, cell, slot]
@@ -53,15 +47,14 @@ def detection_loss(logits: Tensor, offsets: Tensor, targets: Targets, info: Mode
         true_box = nearest_truth(box, image, row)
         size = 2 * half_sides[image, row].mean(dim=1).clamp(min=4)
         box_error = 1 - overlap(box, true_box)[1] + (box - true_box).abs().mean(dim=1) / size
-        box_loss = box_loss + (weight * trust[image, row] * box_error).sum()
-        true_points = points[image, row]
+        box_loss = box_loss + (weight * lesson.trust[image, row] * box_error).sum()
+        true_points = lesson.points[image, row]
         point_error = (shape[:, 2:] - true_points.nan_to_num()).abs() * true_points.isfinite()
         point_loss = point_loss + (weight * point_error.sum(dim=(1, 2)) / (2 * size)).sum()
 
     # Quality focal loss (Li et al., 2020), except on barely visible objects, for their own class.
-    unsure = (near & ignored[..., None]).transpose(1, 2).float() @ F.one_hot(classes, logits.shape[2]).float()
     class_error = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none") * (scores - wanted).square()
-    class_loss = (class_error * ((unsure == 0) | (wanted > 0))).sum()
+    class_loss = (class_error * (~lesson.unsure(near) | (wanted > 0))).sum()
     total = wanted.sum().clamp(min=1)
     return {
         "class": class_loss / total,

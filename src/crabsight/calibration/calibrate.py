@@ -1,0 +1,157 @@
+"""Make a calibration from board photos, from points that the robot touched, or from both."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from crabsight.calibration.board import Board, learn_lens
+from crabsight.calibration.fitting import FEWEST_POINTS, Fit, best_fit, lifted, spans_a_plane
+from crabsight.calibration.mapping import Calibration
+from crabsight.calibration.pictures import error_map, numbered_corners
+from crabsight.calibration.points import COLUMNS, read_points
+from crabsight.core.arrays import Array
+from crabsight.core.errors import CrabsightError, log
+from crabsight.core.files import PathLike, as_paths, write_file
+from crabsight.core.photos import encode_jpeg, read_photo
+from crabsight.core.tables import write_csv
+from crabsight.runtime.sources import list_sources
+
+_WORST_MISFIT = 0.015  # of the points' span: no lens bends so much, so a number is wrong
+
+
+def calibrate(
+    out: PathLike,
+    *,
+    points: PathLike | None = None,
+    image_size: tuple[int, int] | None = None,
+    board_photo: PathLike | None = None,
+    lens_photos: PathLike | Sequence[PathLike] = (),
+    board: Board | None = None,
+    tail_height_mm: float = 0,
+    camera_height_mm: float | None = None,
+) -> dict[str, Any]:
+    """Write the calibration `out`, with its pictures beside it, and return how it was made and its errors.
+
+    The plane comes from `points` if they are given, and otherwise from `board_photo`, in the board's own millimetres.
+    """
+    path, board = Path(out), board or Board()
+    if not points and not board_photo:
+        raise CrabsightError("Give --points that the robot touched, or a --board-photo of the board lying on the belt.")
+    if not abs(tail_height_mm) < 1e4 or (camera_height_mm is not None and not 0 < camera_height_mm < 1e5):
+        raise CrabsightError("Heights are millimetres above the calibrated plane, and the camera's must be above 0.")
+    if tail_height_mm and not (lens_photos or camera_height_mm):
+        raise CrabsightError("To correct for the tail's height, add --lens-photos or --camera-height-mm.")
+    if path.exists():
+        try:
+            Calibration.load(path)
+        except CrabsightError:
+            raise CrabsightError(
+                f"{path}: not a calibration, so it is not overwritten. Choose another --out."
+            ) from None
+
+    sizes, lens, lens_error = {image_size} if image_size else set(), None, None
+    if lens_photos:
+        sources, missing = list_sources(as_paths(lens_photos))
+        if missing:
+            raise missing[0]
+        lens, size, lens_error = learn_lens(board, [source.path for source in sources])
+        sizes.add(size)
+    if board_photo:
+        size, pixels, mm = _from_board(Path(board_photo), board, path)
+        names, source = [f"corner at ({u:.0f}, {v:.0f})" for u, v in pixels], Path(board_photo)
+        sizes.add(size)
+    if points:
+        lines, pixels, mm = read_points(source := Path(points))
+        names = [f"line {line}" for line in lines]
+    if len(sizes) != 1:
+        found = " and ".join("{}x{}".format(*size) for size in sizes)
+        raise CrabsightError(
+            f"The sizes {found} differ. Use one resolution throughout."
+            if sizes
+            else "Add --image-size, such as 1280x960."
+        )
+    (size,) = sizes
+
+    _require_usable(source, names, pixels, mm, size)
+    fit, errors = best_fit(pixels, mm, size, lens)
+    _require_consistent(source, names, pixels, mm, fit)
+    lengths = np.hypot(*errors[np.isfinite(errors[:, 0])].T)
+    if not len(lengths):
+        log.warning("So few points cannot be checked, and ignore the lens. Touch nine or more, out to the corners.")
+    measured = {
+        "millimetres_of": "robot" if points else "board",
+        "points": len(pixels),
+        "lens_error_px": lens_error and round(lens_error, 3),
+        "tail_height_mm": tail_height_mm,
+        "error_mm": dict(
+            zip(("median", "p95", "max"), np.percentile(lengths, [50, 95, 100]).round(3).tolist(), strict=True)
+        )
+        if len(lengths)
+        else None,
+    }
+    plane = lifted(fit, pixels, tail_height_mm, camera_height_mm) if tail_height_mm else fit.plane
+    calibration = Calibration(size, fit.lens, plane, cv2.convexHull(pixels.astype(np.float32)).reshape(-1, 2), measured)
+    calibration.save(path)
+    write_file(path.with_suffix(".errors.png"), error_map(calibration, pixels, errors))
+    return measured
+
+
+def _from_board(path: Path, board: Board, out: Path) -> tuple[tuple[int, int], Array, Array]:
+    """The photo's size and its corners. It also writes them out numbered, for the robot's millimetres to be typed in."""
+    photo = read_photo(path)
+    if not (view := board.corners_in(photo.pixels)):
+        raise CrabsightError(f"{path}: too little of the board shows. Check the light, --squares and --dictionary.")
+    numbers, pixels, mm = view
+    picture, sheet = out.with_suffix(".corners.jpg"), out.with_suffix(".corners.csv")
+    write_file(picture, encode_jpeg(numbered_corners(photo.pixels, numbers, pixels)))
+    if sheet.exists():
+        log.info(f"{sheet} is left as it is, because it may hold your numbers. Delete it if the board has moved.")
+    else:
+        write_csv(
+            sheet,
+            [
+                ("corner", *COLUMNS),
+                *([number, *at, "", ""] for number, at in zip(numbers.tolist(), pixels.round(2).tolist(), strict=True)),
+            ],
+        )
+        log.info(
+            f"For the robot's millimetres, touch corners of {picture}, type them into {sheet}, and give that as --points."
+        )
+    return (photo.width, photo.height), pixels, mm
+
+
+def _require_usable(source: Path, names: Sequence[str], pixels: Array, mm: Array, size: tuple[int, int]) -> None:
+    if len(pixels) < FEWEST_POINTS:
+        raise CrabsightError(f"{source}: has {len(pixels)} points. Give at least {FEWEST_POINTS}; nine are usual.")
+    if (outside := ((pixels < 0) | (pixels > size)).any(axis=1)).any():
+        raise CrabsightError(
+            f"{source}, {names[outside.argmax()]}: outside a frame of {size[0]}x{size[1]}. Check u, v and the size."
+        )
+    if not all(
+        len(one) >= FEWEST_POINTS and spans_a_plane(one) for one in (np.unique(pixels, axis=0), np.unique(mm, axis=0))
+    ):
+        raise CrabsightError(
+            f"{source}: the points are collinear, or all but one are. Spread them over the whole belt."
+        )
+
+
+def _require_consistent(source: Path, names: Sequence[str], pixels: Array, mm: Array, fit: Fit) -> None:
+    def misfit(kept: Array) -> float:
+        straight = fit.lens.straightened(pixels[kept])
+        plane = cv2.findHomography(straight, mm[kept])[0]
+        return (
+            np.inf if plane is None else float(np.hypot(*(Fit(fit.lens, plane).to_mm(pixels[kept]) - mm[kept]).T).max())
+        )
+
+    everything = np.arange(len(mm))
+    # A plane seen from one side keeps every point on one side of its horizon.
+    depths = np.column_stack([fit.lens.straightened(pixels), np.ones(len(mm))]) @ fit.plane[2]
+    if misfit(everything) > _WORST_MISFIT * np.hypot(*np.ptp(mm, axis=0)) or depths.min() * depths.max() <= 0:
+        culprit = (
+            min(everything, key=lambda index: misfit(everything != index)) if len(mm) > FEWEST_POINTS + 1 else None
+        )
+        hint = "Check that no two are swapped." if culprit is None else f"Check {names[culprit]} first."
+        raise CrabsightError(f"{source}: the points do not lie on one plane as a camera sees it. {hint}")

@@ -1,0 +1,77 @@
+"""A calibration: a lens, a plane, and the area in which they were measured. docs/model-file.md describes its file."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.errors import CrabsightError
+from crabsight.core.files import write_file
+
+FORMAT_VERSION = 1
+_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)  # the default five rounds are too few at corners
+_MARGIN = 0.05  # of the image's long side: how far beyond the measured points the fit is trusted
+
+
+@dataclass(frozen=True, eq=False)
+class Lens:
+    matrix: Array  # (3, 3)
+    distortion: Array  # k1, k2, p1, p2, k3, as in OpenCV
+
+    def straightened(self, pixels: Array) -> Array:
+        """(n, 2) pixels to where an ideal lens would put them."""
+        points = pixels.astype(float).reshape(-1, 1, 2)
+        return cv2.undistortPoints(points, self.matrix, self.distortion, P=self.matrix, criteria=_UNTIL).reshape(-1, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    size: tuple[int, int]  # width and height of the frames that it is for
+    lens: Lens
+    plane: Array  # (3, 3) homography from straightened pixels to millimetres, at the height of the tail
+    area: Array  # (n, 2): the convex hull of the measured points, in pixels
+    measured: dict[str, Any] = field(default_factory=dict)  # how it was made, and its errors
+
+    def to_mm(self, pixels: Array) -> Array:
+        return project(self.lens.straightened(pixels), self.plane)
+
+    def covers(self, pixel: Array) -> bool:
+        return cv2.pointPolygonTest(self.area.astype(np.float32), pixel.tolist(), True) >= -_MARGIN * max(self.size)
+
+    def save(self, path: Path) -> None:
+        arrays = {
+            "camera_matrix": self.lens.matrix,
+            "distortion": self.lens.distortion,
+            "plane": self.plane,
+            "area": self.area,
+        }
+        stored = {"format_version": FORMAT_VERSION, "image_size": self.size, **self.measured}
+        write_file(path, json.dumps(stored | {name: array.tolist() for name, array in arrays.items()}, indent=1))
+
+    @classmethod
+    def load(cls, path: Path) -> "Calibration":
+        if not path.is_file():
+            raise CrabsightError(f"{path}: no such calibration. Make one with `crabsight calibrate`.")
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored.pop("format_version") > FORMAT_VERSION:
+                raise CrabsightError(f"{path}: made by a newer crabsight. Upgrade crabsight to open it.")
+            shapes = {"camera_matrix": (3, 3), "distortion": (5,), "plane": (3, 3), "area": (-1, 2)}
+            matrix, distortion, plane, area = (
+                np.asarray_chkfinite(stored.pop(name), float).reshape(shape) for name, shape in shapes.items()
+            )
+            width, height = map(int, stored.pop("image_size"))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise CrabsightError(
+                f"{path}: not a readable calibration. Make it again with `crabsight calibrate`."
+            ) from None
+        return cls((width, height), Lens(matrix, distortion), plane, area, stored)
+
+
+def project(points: Array, homography: Array) -> Array:
+    mapped = points @ homography[:, :2].T + homography[:, 2]
+    return mapped[:, :2] / mapped[:, 2:]

@@ -1,0 +1,55 @@
+"""The spreadsheet of points that the robot has touched."""
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.errors import CrabsightError
+from crabsight.data.folder import read_text
+from crabsight.data.formats.sheet import MalformedError
+
+COLUMNS = ("u", "v", "x_mm", "y_mm")
+MOST_POINTS = 2000
+
+
+def read_points(path: Path) -> tuple[list[int], Array, Array]:
+    """Line numbers, pixels and millimetres. Rows without millimetres are corners that were not touched."""
+    try:
+        text = read_text(path)
+    except MalformedError as error:
+        raise CrabsightError(f"{path}: {error}. Save it as CSV.") from None
+    # Excel separates with semicolons where decimals have commas.
+    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    rows = (
+        (line, [cell.strip() for cell in row])
+        for line, row in enumerate(csv.reader(io.StringIO(text, newline=None), delimiter=separator), 1)
+    )
+    rows = (one for one in rows if any(one[1]))
+    lines, numbers = [], []
+    try:
+        header = [name.lower() for name in next(rows, (0, []))[1]]
+        if any(header.count(name) != 1 for name in COLUMNS):
+            raise CrabsightError(f"{path}: its first line must name the columns {','.join(COLUMNS)}, each once.")
+        for line, row in rows:
+            cells = [dict(zip(header, row, strict=False)).get(name, "") for name in COLUMNS]
+            if any(cells[2:]):
+                lines.append(line)
+                numbers.append(_numbers(cells, separator, any(row[len(header) :]), f"{path}, line {line}"))
+            if len(lines) > MOST_POINTS:
+                raise CrabsightError(f"{path}: over {MOST_POINTS} points. A few dozen are plenty.")
+    except csv.Error as error:
+        raise CrabsightError(f"{path}: not a CSV file ({error}). Save it as CSV.") from None
+    table = np.array(numbers).reshape(-1, 4)
+    return lines, table[:, :2], table[:, 2:]
+
+
+def _numbers(cells: list[str], separator: str, too_long: bool, where: str) -> Array:
+    try:
+        if not too_long:
+            return np.asarray_chkfinite([float(cell if separator == "," else cell.replace(",", ".")) for cell in cells])
+    except ValueError:
+        pass
+    raise CrabsightError(f"{where}: needs one plain number in each of {', '.join(COLUMNS)}.")

@@ -1,0 +1,51 @@
+"""Finding the FLOPs ratio at which a network meets a time on this computer."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from crabsight.compression.export import trial_detector, views_of
+from crabsight.compression.latency import TIMED_PHOTOS, for_each, median_milliseconds
+from crabsight.core.errors import CrabsightError, log
+from crabsight.data.labels import LabelledPhoto
+from crabsight.runtime.model_info import Precision
+from crabsight.training.budget import spread
+from crabsight.training.weights import Model
+
+_HALVINGS = 4
+_HEADROOM = 0.97  # the search aims this far under, so that noise does not tip the result over
+
+
+class Stopwatch:
+    """Predicts the time of a whole `Detector` call for cut networks, which cannot find anything until they recover.
+
+    It times a network on the views that these photos need, and adds what the dense model spends outside its network.
+    """
+
+    def __init__(self, dense: Model, precision: Precision, photos: Sequence[LabelledPhoto]) -> None:
+        self._precision, self._photos = precision, spread(photos, TIMED_PHOTOS)
+        self._views = list(views_of(self._photos, dense.info))
+        self.dense = trial_detector(dense, precision, self._views)
+        self._decoded = [self.dense.read(photo.path) for photo in self._photos]
+
+    def predict(self, narrow: Model) -> float:
+        network = trial_detector(narrow, self._precision, self._views).network
+        work = ((self.dense, self._decoded), (self.dense.network, self._views), (network, self._views))
+        whole, dense, cut = median_milliseconds([partial(for_each, *one) for one in work])
+        return (whole - dense + cut) / len(self._photos)
+
+    def require(self, milliseconds: float, narrowest: Model) -> None:
+        if (fastest := self.predict(narrowest)) > milliseconds:
+            raise CrabsightError(
+                f"{milliseconds:g} ms cannot be reached on this computer: the narrowest network takes "
+                f"{fastest:.2f} ms. Ask for more than that, or train with a smaller --input-size."
+            )
+
+
+def ratio_for(milliseconds: float, stopwatch: Stopwatch, cut: Callable[[float], Model], highest: float) -> float:
+    """About the lowest ratio, up to `highest`, whose network takes at most `milliseconds` a photo."""
+    low, high = 1.0, highest
+    for _ in range(_HALVINGS):
+        middle = (low * high) ** 0.5
+        log.info(f"At {middle:.2f}x, a photo takes {(predicted := stopwatch.predict(cut(middle))):.2f} ms.")
+        low, high = (low, middle) if predicted <= _HEADROOM * milliseconds else (middle, high)
+    return high

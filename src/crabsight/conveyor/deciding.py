@@ -1,0 +1,188 @@
+"""Exactly one result for each crab, from the frames in which it shows whole."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from crabsight.calibration.mapping import Calibration
+from crabsight.conveyor.frames import Frame
+from crabsight.conveyor.reading import OUTSIDE, Reader, Sighting
+from crabsight.conveyor.settings import LineSettings
+from crabsight.core.arrays import Array
+from crabsight.core.detections import Detections
+from crabsight.core.geometry import centres, rotation
+from crabsight.runtime.model_info import ModelInfo
+from crabsight.runtime.tracking import Track, Tracker, shows_whole
+
+Result: TypeAlias = dict[str, Any]  # as docs/line.md describes it
+
+_ENOUGH = 4  # sightings that agree, after which a crab need not be watched any longer
+_CLEAR_SHARE = 2 / 3
+_LONGEST_WAIT = 1.0  # seconds of doubt, after which a crab that is still in view is unsure
+_SAME_HEADING = np.cos(np.radians(25))
+
+
+class _Seen(NamedTuple):
+    frame: Frame
+    sighting: Sighting
+    found: Detections  # everything in that frame
+
+
+@dataclass(frozen=True)
+class Decision:
+    result: Result
+    frame: Frame
+    found: Detections
+
+
+@dataclass
+class _Evidence:
+    latest: _Seen  # the last whole sighting, or until there is one, the last of any kind
+    usable: dict[str, _Seen] = field(default_factory=dict)  # the last of each status
+    statuses: Counter[str] = field(default_factory=Counter)
+    since: float | None = None  # its first sighting that counts, in seconds
+    barred: str | None = None  # why it may not be acted on, whatever it shows
+    reported: str | None = None  # the status that it was given
+
+    def add(self, seen: _Seen) -> None:
+        frame, sighting, _ = seen
+        if sighting.reason != OUTSIDE or self.since is None:
+            self.latest = seen
+        if sighting.reason == OUTSIDE:  # which says nothing against it: it may yet come inside
+            return
+        status, earlier = sighting.status, self.usable.get("pick")
+        if status == "pick" and earlier and not _same_heading(earlier.sighting, sighting):
+            self.statuses["unsure"] += self.statuses.pop("pick", 0)  # one of the two is wrong
+        self.since = frame.seconds if self.since is None else self.since
+        self.usable[status] = seen
+        self.statuses[status] += 1
+
+    @property
+    def verdict(self) -> tuple[str, int]:
+        """The status that its sightings agree on, and how many they are."""
+        for status, votes in self.statuses.items():
+            if status != "unsure" and votes >= _CLEAR_SHARE * self.statuses.total() and not self.barred:
+                return status, votes
+        return "unsure", 0
+
+
+class Decider:
+    def __init__(self, info: ModelInfo, settings: LineSettings, calibration: Calibration) -> None:
+        self.reader = Reader(info, settings, calibration)
+        self._settings, self._calibration = settings, calibration
+        self._tracker = Tracker(info.threshold, settings.forget_ms / 1000)
+        self._evidence: dict[Track, _Evidence] = {}
+        self._wary = 0  # frames in which a crab may be one that was in view before a fault
+
+    def see(self, frame: Frame, found: Detections, *, demand: bool = False) -> list[Decision]:
+        """The results that are due. On `demand`, every whole crab that has had none gets one now."""
+        crabs, size = found[np.isin(found.labels, self.reader.crab_names)], np.array(self._calibration.size)
+        owners, ended = self._tracker.update(crabs, size, frame.seconds)
+        due = list(ended)
+        for index, (track, whole) in enumerate(zip(owners, shows_whole(crabs.boxes, size).tolist(), strict=True)):
+            if track is None or (track in self._evidence and self._evidence[track].reported):
+                continue
+            box = crabs.boxes[index]
+            cut = _Seen(frame, Sighting("unsure", box, centres(box), reason="never wholly in view"), found)
+            evidence = self._evidence.setdefault(track, _Evidence(cut))
+            if self._wary:
+                evidence.barred = "it may have had its result before the camera's fault"
+            if whole:
+                evidence.add(_Seen(frame, self.reader.read(crabs, index, found), found))
+            elif evidence.latest.sighting.reason == cut.sighting.reason:
+                evidence.latest = cut
+            if frame.alone or (
+                evidence.since is not None and (whole if demand else self._is_due(track, evidence, frame, whole))
+            ):
+                due.append(track)
+        results = self._report(due)
+        self._wary = max(0, self._wary - 1)
+        if frame.alone:
+            self._tracker.finish()
+        self._evidence = {track: self._evidence[track] for track in self._tracker.tracks if track in self._evidence}
+        return results
+
+    def stop(self, *, fault: bool) -> list[Decision]:
+        """Settle the crabs in view, at the end of a video or when the camera fails.
+
+        After a fault nobody knows where they are, so they are unsure, and so is any crab in view when it is over.
+        """
+        ended = self._tracker.finish()
+        for track in ended if fault else ():
+            self._evidence[track].barred = "the camera failed"
+        if fault and ended:
+            self._wary = _ENOUGH
+        results, self._evidence = self._report(ended), {}
+        return results
+
+    def marks(self) -> list[tuple[str, Array]]:
+        """The status and present box of each crab in view that has had its result."""
+        return [(one.reported, track.box) for track, one in self._evidence.items() if one.reported and not track.misses]
+
+    def _is_due(self, track: Track, evidence: _Evidence, frame: Frame, whole: bool) -> bool:
+        if self._settings.triggered or not track.confirmed:
+            return False
+        (status, votes), waited = evidence.verdict, frame.seconds - (evidence.since or 0)
+        fresh = status in evidence.usable and evidence.usable[status].frame is frame
+        settled = votes >= _ENOUGH and fresh and not (status == "sort" and track.unsure)
+        leaving = not whole and evidence.statuses.total() > 1
+        return settled or leaving or (waited > _LONGEST_WAIT and evidence.statuses.total() > 2 * _ENOUGH)
+
+    def _report(self, tracks: list[Track]) -> list[Decision]:
+        results = []
+        for track in tracks:
+            if not (evidence := self._evidence[track]).reported:
+                results.append(self._decide(track, evidence))
+        return results
+
+    def _decide(self, track: Track, evidence: _Evidence) -> Decision:
+        status = evidence.verdict[0]
+        if status == "sort" and track.unsure:
+            status = "unsure"
+        evidence.reported = status
+        frame, sighting, found = evidence.latest if status == "unsure" else evidence.usable[status]
+        age = time.monotonic() - frame.taken
+        (x0, y0, x1, y1), (x, y) = sighting.box, centres(sighting.box)
+        axis = sighting.axis if sighting.axis is not None else [sighting.point] * 2
+        point, hinge, tip, left, right, top, bottom = self._calibration.to_mm(
+            np.array([sighting.point, *axis, (x0, y), (x1, y), (x, y0), (x, y1)])
+        )
+        placed, sized = status != "unsure", self.reader.has_bodies and evidence.since is not None
+        doubt = (
+            evidence.barred or evidence.usable.get("unsure", evidence.latest).sighting.reason or "its frames disagree"
+        )
+        result = {
+            "frame": frame.index,
+            "status": status,
+            "x_mm": round(point[0], 2) if placed else None,
+            "y_mm": round(point[1], 2) if placed else None,
+            "heading_deg": round(np.degrees(np.arctan2(*(tip - hinge)[::-1])), 2)
+            if placed and sighting.axis is not None
+            else None,
+            "label": None if track.unsure else track.label,
+            "sex": None if track.unsure else self.reader.classes[track.label].sex,
+            "size_mm": round((np.hypot(*right - left) + np.hypot(*bottom - top)) / 2, 1) if sized else None,
+            "reason": None if placed else doubt,
+            "time": datetime.fromtimestamp(time.time() - age, UTC).isoformat(timespec="milliseconds"),
+            "clock": round(frame.taken, 4),
+            "pixel": sighting.point.round(1).tolist(),
+        }
+        if sorting := self._settings.sorting:
+            gate = sorting.gates.get(track.label if placed else "unsure")
+            travel = gate and gate.at_mm - point @ rotation(sorting.belt_heading)[:, 0]
+            result |= {
+                "gate": gate.gate if gate else 0,
+                "delay_ms": None if travel is None else round(1000 * travel / sorting.belt_speed),
+            }
+        return Decision(result, frame, found)
+
+
+def _same_heading(first: Sighting, second: Sighting) -> bool:
+    if first.axis is None or second.axis is None:
+        return True
+    one, other = (np.diff(sighting.axis, axis=0)[0] for sighting in (first, second))  # type: ignore[arg-type]
+    return bool(one @ other >= _SAME_HEADING * np.hypot(*one) * np.hypot(*other))

@@ -1,0 +1,191 @@
+"""Run a line: frames in, one result for each crab out."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crabsight.calibration.mapping import Calibration
+from crabsight.conveyor.deciding import Decider, Decision, Result
+from crabsight.conveyor.frames import Camera, Fault, Frame, Frames, is_camera, played, video_file, watched_folder
+from crabsight.conveyor.health import Health
+from crabsight.conveyor.keeping import Keeper
+from crabsight.conveyor.link import Link, open_gateway
+from crabsight.conveyor.monitor import write_monitor
+from crabsight.conveyor.settings import LineSettings, load_settings
+from crabsight.core.arrays import Pixels
+from crabsight.core.detections import Detections
+from crabsight.core.errors import CrabsightError, log
+from crabsight.core.files import PathLike
+from crabsight.core.video import BrokenVideoError
+from crabsight.runtime.detector import Detector
+from crabsight.runtime.tracking import WEAK_SHARE
+
+_BEAT, _MONITOR_BEATS = 0.1, 2  # seconds between status messages, and those between pictures
+_MOST_CHORES = 8
+_ARRAY_RATE = 30  # frames a second, assumed of frames that come from memory
+
+
+def line(
+    source: PathLike | int | Iterable[Pixels] | None = None, *, settings: PathLike | None = None, **options: Any
+) -> Iterator[Result]:
+    """Yield each crab's result, until a file ends or the caller stops.
+
+    `source` may also be RGB arrays. `options` are the fields of `LineSettings`, and override the TOML file `settings`.
+    """
+    named = source is None or isinstance(source, str | int | Path)
+    chosen = load_settings(
+        settings and Path(settings), source=str(source) if named and source is not None else None, **options
+    )
+    frames = None if named else played(((at / _ARRAY_RATE, one) for at, one in enumerate(source)), paced=False)  # type: ignore[arg-type]
+    return Line(chosen).run(frames)
+
+
+class Line:
+    """Everything that can be wrong with the settings is found on construction, before anything starts."""
+
+    def __init__(self, settings: LineSettings, calibration: Calibration | None = None) -> None:
+        if not (calibration := calibration or (settings.calibration and Calibration.load(settings.calibration))):
+            raise CrabsightError("A line needs a --calibration. Make one with `crabsight calibrate`, or try --demo.")
+        self._settings, self._size = settings, calibration.size
+        self._detector = detector = Detector(settings.model)
+        self._decider, self._health = Decider(detector.info, settings, calibration), Health(detector.info)
+        self._keeper = settings.keep and Keeper(settings.keep, settings.keep_mb, detector.info)
+        if settings.monitor:
+            settings.monitor.mkdir(parents=True, exist_ok=True)
+        self._numbers, self._seen = count(1), count()
+        self._trigger: dict[str, Any] | None = None
+        self._shown: tuple[Pixels | None, Detections] = None, detector(np.zeros((*self._size[::-1], 3), np.uint8))
+        detector.warm_up()
+        self._background, self._chores = ThreadPoolExecutor(1), deque[Future[None]]()
+
+    def run(
+        self, frames: Frames | None = None, on_start: Callable[[dict[str, int]], None] = lambda _: None
+    ) -> Iterator[Result]:
+        """`frames` are by default those of the settings' source. `on_start` hears the ports that are being served."""
+        frames = frames or self._open_source()
+        if self._detector.is_bundled:
+            log.info("This is the bundled model, which knows green crabs only.")
+        for limit in self._decider.reader.limits():
+            log.warning(f"This model cannot report {limit}.")
+        with self._background, closing(frames), open_gateway(self._settings, self._decider.reader.crab_names) as link:  # type: ignore[type-var]
+            for name, port in link.ports.items() if link else ():
+                log.info(f"Listening on {self._settings.host}:{port} ({name}).")
+            on_start(link.ports if link else {})
+            try:
+                yield from self._loop(frames, link)
+            finally:
+                self._health.state = "stopped"
+                self._show(self._health.status())
+
+    def _loop(self, frames: Frames, link: Link | None) -> Iterator[Result]:
+        beats, next_beat = count(), 0.0
+        try:
+            for item in frames:
+                in_hand = time.monotonic()
+                for message in link.messages() if link else ():
+                    if "trigger" in message:
+                        self._trigger = message
+                    else:
+                        self._health.hear(message)
+                state = self._health.state
+                results = self._publish(link, *self._step(item))
+                if isinstance(item, Frame):
+                    self._health.count_frame(item, in_hand)
+                if in_hand >= next_beat or state != self._health.state:
+                    next_beat, status = in_hand + _BEAT, self._health.status()
+                    if link:
+                        link.send({"status": status})
+                    if next(beats) % _MONITOR_BEATS == 0:
+                        self._show(status)
+                yield from results
+        except BrokenVideoError as error:  # the results that came before the break still stand
+            if self._health.state == "starting":
+                raise
+            log.error(error)
+        yield from self._publish(link, self._decider.stop(fault=False), None)
+
+    def _step(self, item: Frame | Fault | None) -> tuple[list[Decision], str | None]:
+        """The results that are due, and if they answer a trigger, the status to send should there be none."""
+        if item is None:
+            return [], None
+        if isinstance(item, Fault):
+            return self._fail("camera fault", item.reason)
+        if (size := item.pixels.shape[1::-1]) != self._size:
+            reason = "frames are {}x{}, but the calibration is for {}x{}".format(*size, *self._size)
+            if not (item.alone or is_camera(self._settings.source or "")):
+                raise CrabsightError(f"The {reason}. Calibrate at this size.")
+            return self._fail("wrong frame size", reason)
+        self._health.enter("running")
+        threshold = self._detector.info.threshold
+        found = self._detector(item.pixels, WEAK_SHARE * threshold)
+        # A frame that was taken before the trigger cannot answer it.
+        demand = self._trigger is not None and item.taken >= self._trigger["clock"]
+        decided = self._decider.see(item, found, demand=demand)
+        self._shown, seen = (item.pixels, found), next(self._seen)
+        if seen % 4 == 0 or item.alone:
+            self._health.check_sizes(found[found.scores >= threshold], np.array(size))
+        if self._keeper and seen % self._settings.keep_every == 0:
+            self._chore(partial(self._keeper.keep, item, found[found.scores >= threshold], "sample"))
+        return decided, "empty" if demand else None
+
+    def _fail(self, state: str, reason: str) -> tuple[list[Decision], str | None]:
+        self._health.enter(state, reason)
+        self._shown = None, self._shown[1]
+        return self._decider.stop(fault=True), "fault" if self._trigger else None
+
+    def _publish(self, link: Link | None, decisions: list[Decision], otherwise: str | None) -> list[Result]:
+        sent = results = [{"id": next(self._numbers), **one.result} for one in decisions]
+        if otherwise and self._trigger:
+            sent = results or [{"id": next(self._numbers), "status": otherwise, "clock": time.monotonic()}]
+            for more, result in enumerate(reversed(sent)):
+                result.update(trigger=self._trigger["trigger"], more=more)
+            self._trigger = None
+        if link and sent:
+            link.send({"results": sent})
+        self._health.count_results(results)
+        if self._keeper:
+            for one in {one.frame.index: one for one in decisions if one.result["status"] == "unsure"}.values():
+                self._chore(partial(self._keeper.keep, one.frame, one.found, "unsure"))
+        return results
+
+    def _show(self, status: dict[str, Any]) -> None:
+        if folder := self._settings.monitor:
+            (pixels, found), info = self._shown, self._detector.info
+            status = status | {"bundled": self._detector.is_bundled}
+            names = [one.name for one in info.classes]
+            self._chore(
+                partial(
+                    write_monitor,
+                    folder,
+                    status,
+                    pixels,
+                    found[found.scores >= info.threshold],
+                    self._decider.marks(),
+                    names,
+                )
+            )
+
+    def _chore(self, work: Callable[[], None]) -> None:
+        """Do it in the background, or not at all if the disk is so slow that chores pile up."""
+        while self._chores and self._chores[0].done():
+            self._chores.popleft().result()
+        if len(self._chores) < _MOST_CHORES:
+            self._chores.append(self._background.submit(work))
+
+    def _open_source(self) -> Frames:
+        settings = self._settings
+        if not (source := settings.source):
+            raise CrabsightError("Name a source: a camera's number, an rtsp:// address, a video or a folder.")
+        if is_camera(source):
+            return Camera(source, self._size, settings.stall_ms / 1000, settings.camera_delay_ms / 1000).frames()
+        return (
+            watched_folder(Path(source)) if Path(source).is_dir() else video_file(Path(source), paced=settings.serves)
+        )

@@ -1,0 +1,78 @@
+"""What every model family has in common."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import timm
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    family: ClassVar[str] = ""
+    switches: ClassVar[tuple[str, ...]] = ()  # the fields that a user may set
+
+    classes: int = 1
+    strides: tuple[int, ...]  # of each plane of cells
+    backbone: str | None = None  # a timm name
+
+
+class Network(nn.Module):
+    """`forward` takes (batch, height, width, 3) uint8 RGB, and gives logits and offsets for every cell.
+
+    Logits are (batch, cells, n), and `scores` turns them into (batch, cells, classes). Offsets are
+    (batch, cells, slots, 8): from the cell's centre to a box's two corners, the hinge and the tip, in strides.
+    """
+
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self, config: Any, mean: Sequence[float], deviation: Sequence[float]) -> None:
+        super().__init__()
+        self.config = config
+        self.register_buffer("mean", 255 * torch.tensor(mean).view(1, 3, 1, 1))
+        self.register_buffer("gain", 1 / (255 * torch.tensor(deviation).view(1, 3, 1, 1)))
+
+    def normalised(self, images: Tensor) -> Tensor:
+        return (images.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) * self.gain
+
+    def scores(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid()
+
+    def read_outs(self, classes: Sequence[Hashable], slots: Sequence[Hashable]) -> dict[nn.Module, list[Hashable]]:
+        """The last layers, with a name for what each of their channels means, given names for classes and slots."""
+        raise NotImplementedError
+
+    def pretrained_parameters(self) -> Iterable[nn.Parameter]:
+        """Those that ImageNet supplies, which learn more slowly than the rest."""
+        return ()
+
+    def freeze(self) -> None:
+        """Stop the layers that fine-tuning should leave alone. Call it after `train()`."""
+
+    def fold(self) -> None:
+        """Merge whatever only helps training into the convolutions, which changes no output."""
+
+
+def feature_extractor(name: str, strides: Sequence[int], imagenet: Mapping[str, Tensor] | None) -> Any:
+    """A timm model cut down to its stages at `strides`. Raises KeyError if `imagenet` belongs to another one."""
+    if not timm.is_model(name):
+        raise ValueError("timm has no model of that name")
+    stages = tuple(stride.bit_length() - 7 for stride in strides)  # counted back from stride 32, which is -1
+    backbone = timm.create_model(name, features_only=True, out_indices=stages, feature_cls="getter")
+    if backbone.feature_info.reduction() != list(strides):  # type: ignore[operator,union-attr]
+        raise ValueError(f"it has no stages at strides {', '.join(map(str, strides))}")
+    if imagenet is not None:
+        for key, tensor in backbone.model.state_dict().items():  # type: ignore[union-attr]
+            if imagenet[key].shape != tensor.shape:
+                raise KeyError(key)
+            tensor.copy_(imagenet[key])
+    return backbone
+
+
+def precisely(layer: nn.Conv2d, features: Tensor) -> Tensor:
+    """Apply a read-out outside mixed precision, because bfloat16 is too coarse for coordinates."""
+    with torch.autocast(features.device.type, enabled=False):
+        return layer(features.to(layer.weight.dtype))

@@ -1,0 +1,163 @@
+"""Following animals from frame to frame, on a belt or under a shaking camera.
+
+Both move every animal alike, so each frame first finds the one shift that most animals agree on. What is left is an
+animal's own walk, which is small enough to match by distance.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.detections import Detections
+from crabsight.core.geometry import areas, centres, overlaps, sides
+
+WEAK_SHARE = 0.5  # of the threshold: a weaker detection is ignored, and one between the two can only continue a track
+_CONFIRMING_HITS = 3
+_TENTATIVE_MISSES = 3
+_CLEAR_SHARE = 2 / 3  # of the vote
+_EDGE = 0.004  # of the frame's long side: a box that ends this near the edge may go on beyond it
+# In body sizes.
+_LARGEST_SHIFT, _AGREEMENT = 2.5, 0.25
+_GATE, _WIDEST_GATE, _WALK_A_SECOND = 0.55, 1.3, 0.8
+_VOTERS = 24
+
+
+@dataclass(eq=False)
+class Track:
+    box: Array  # where it is, or while unseen, where it should be
+    entry: Array  # its centre when first seen
+    first: float  # seconds
+    last: float
+    velocity: Array = field(default_factory=lambda: np.zeros(2))  # its own, without the common shift
+    hits: int = 0  # sightings that reached the threshold
+    misses: int = 0  # frames since the last sighting
+    votes: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    doubt: float = 0  # the votes of sightings that could not tell the class
+
+    @property
+    def confirmed(self) -> bool:
+        return self.hits >= _CONFIRMING_HITS
+
+    @property
+    def label(self) -> str:
+        return max(self.votes, key=self.votes.__getitem__)
+
+    @property
+    def unsure(self) -> bool:
+        return self.votes[self.label] < _CLEAR_SHARE * (sum(self.votes.values()) + self.doubt)
+
+
+def shows_whole(boxes: Array, size: Array) -> Array:
+    return ~_cut_sides(boxes, size).any(axis=1)
+
+
+def clarity(found: Detections, size: Array) -> Array:
+    """How far each sighting can be trusted: its score, less for one that is cut by the edge or lies under another."""
+    covered = (overlaps(found.boxes, found.boxes).sum(axis=1) / areas(found.boxes) - 1).clip(0, 0.9)
+    return found.scores * (1 - covered) ** 2 * np.where(shows_whole(found.boxes, size), 1, 0.05)
+
+
+class Tracker:
+    """`patience` is how many seconds a confirmed track may go unseen."""
+
+    def __init__(self, threshold: float, patience: float) -> None:
+        self._threshold, self._patience = threshold, patience
+        self._time, self._velocity = 0.0, np.zeros(2)
+        self.tracks: list[Track] = []
+        self.travel = np.zeros(2)  # the sum of the common shifts that were seen, in pixels
+
+    def update(self, found: Detections, size: Array, time: float) -> tuple[list[Track | None], list[Track]]:
+        """The track of each detection in a frame of `size` (width, height), and the confirmed tracks that have ended."""
+        elapsed, self._time = max(time - self._time, 1e-3), time
+        shift = self._common_shift(found, size, elapsed)
+        for track in self.tracks:
+            track.box = track.box + np.tile(shift + track.velocity * elapsed, 2)
+            track.velocity = track.velocity * 0.7
+            track.misses += 1
+        owners = self._match(found, size)
+        for index, weight in enumerate(clarity(found, size).tolist()):
+            box, strong = found.boxes[index], bool(found.scores[index] >= self._threshold)
+            if (track := owners[index]) is None:
+                if not strong:
+                    continue
+                self.tracks.append(track := Track(box, centres(box), time, time))
+            elif track.misses == 1 and weight > 0.1:
+                track.velocity = track.velocity + 0.2 * (centres(box) - centres(track.box)) / elapsed
+            owners[index], track.box, track.last, track.misses = track, box, time, 0
+            track.hits += strong
+            track.votes[str(found.labels[index])] += weight
+            track.doubt += weight * bool(found.uncertain[index])
+
+        over = [track for track in self.tracks if track.misses and self._is_over(track, size)]
+        self.tracks = [track for track in self.tracks if track not in over]
+        return owners, [track for track in over if track.confirmed]
+
+    def finish(self) -> list[Track]:
+        """End every track, and return the confirmed ones."""
+        ended, self.tracks = [track for track in self.tracks if track.confirmed], []
+        return ended
+
+    def _is_over(self, track: Track, size: Array) -> bool:
+        if not track.confirmed:
+            return track.misses > _TENTATIVE_MISSES
+        gone = (abs(centres(track.box) - size / 2) > size / 2 + 2 * sides(track.box).max()).any()
+        return bool(gone) or (self._time - track.last > self._patience and track.misses > _TENTATIVE_MISSES)
+
+    def _common_shift(self, found: Detections, size: Array, elapsed: float) -> Array:
+        expected = self._velocity * elapsed
+        recent = [track.box for track in self.tracks if not track.misses][:_VOTERS]
+        if not recent or not len(found):
+            return expected
+        before = np.array(recent)
+        body = np.median(sides(np.concatenate([before, found.boxes])).max(axis=1))
+        # A side that the frame cuts does not move with its animal.
+        moves = found.boxes - before[:, None]
+        counts = ~(_cut_sides(found.boxes, size) | _cut_sides(before, size)[:, None])
+        weights = counts.reshape(-1, 2, 2) + 1e-6
+        offsets = (moves.reshape(-1, 2, 2) * weights).sum(axis=1) / weights.sum(axis=1)
+        surprise = np.hypot(*(offsets - expected).T) / body
+        offsets, surprise = offsets[surprise < _LARGEST_SHIFT], surprise[surprise < _LARGEST_SHIFT]
+        if not len(offsets):
+            return expected
+        agree = np.hypot(*(offsets[:, None] - offsets).T) < _AGREEMENT * body
+        best = (agree.sum(axis=1) - 2 * surprise).argmax()
+        # One far-off pair is more likely an animal that left and another that came.
+        if agree[best].sum() == 1 and surprise[best] > 1:
+            return expected
+        shift = np.median(offsets[agree[best]], axis=0)
+        self._velocity += 0.3 * (shift / elapsed - self._velocity)
+        self.travel += shift
+        return shift
+
+    def _match(self, found: Detections, size: Array) -> list[Track | None]:
+        """Nearest pairs first. A track that is established, fresh and of the same class is preferred."""
+        owners: list[Track | None] = [None] * len(found)
+        if not self.tracks or not len(found):
+            return owners
+        boxes = np.array([track.box for track in self.tracks])
+        bodies = np.maximum(sides(boxes).max(axis=1)[:, None], sides(found.boxes).max(axis=1))
+        # Cut to the frame as detections are, but never moved into it.
+        shown = np.clip(
+            boxes, np.minimum(0, np.tile(boxes[:, 2:], 2)), np.maximum(np.tile(size, 2), np.tile(boxes[:, :2], 2))
+        )
+        distances = np.linalg.norm(centres(shown)[:, None] - centres(found.boxes), axis=2) / bodies
+        unseen = np.array([self._time - track.last for track in self.tracks])
+        gates = np.minimum(_GATE + _WALK_A_SECOND * unseen, _WIDEST_GATE)
+        handicaps = [0.15 * (track.misses > 1) + 0.25 * (not track.confirmed) for track in self.tracks]
+        other_class = np.array([track.label for track in self.tracks])[:, None] != found.labels
+        costs = distances + np.array(handicaps)[:, None] + 0.25 * other_class + 0.2 * (found.scores < self._threshold)
+        rows, columns = np.nonzero(distances < gates[:, None])
+        taken = set()
+        for pair in costs[rows, columns].argsort().tolist():
+            if rows[pair] not in taken and owners[columns[pair]] is None:
+                taken.add(rows[pair])
+                owners[columns[pair]] = self.tracks[rows[pair]]
+        return owners
+
+
+def _cut_sides(boxes: Array, size: Array) -> Array:
+    """(n, 4): whether each side lies on the frame's edge."""
+    margin = _EDGE * size.max()
+    return np.hstack([boxes[:, :2] < margin, boxes[:, 2:] > size - margin])

@@ -1,0 +1,73 @@
+"""torchvision's Faster R-CNN and SSD, on the same ResNet-50, views, loop and evaluator as R-TNET."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torchvision
+from torch import Tensor, nn
+from torchvision.models import detection
+
+from crabsight.core.detections import Detections
+from crabsight.core.photos import Photo
+from crabsight.models.network import Config, Network
+from crabsight.runtime.preprocess import whole_views
+from crabsight.training.hardware import has_fast_bfloat16
+from crabsight.training.losses.lesson import Lesson
+from crabsight.training.start import imagenet_weights
+from crabsight.training.weights import Model
+
+RIVALS = ("faster-rcnn", "ssd")
+_BACKBONE = "resnet50.a1_in1k"
+
+
+class Rival(Network):
+    """`forward` only prepares the images, because torchvision's detectors compute their own losses."""
+
+    def __init__(self, kind: str, classes: int, side: int) -> None:
+        super().__init__(Config(classes=classes, strides=(8,), backbone=_BACKBONE), (0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
+        resnet = torchvision.models.resnet50(norm_layer=torchvision.ops.FrozenBatchNorm2d)
+        resnet.load_state_dict(imagenet_weights(_BACKBONE, None))
+        stages = range(1, 5) if kind == "faster-rcnn" else range(2, 5)
+        layers, widths = {f"layer{stage}": str(at) for at, stage in enumerate(stages)}, [128 << one for one in stages]
+        if kind == "faster-rcnn":
+            pyramid = detection.backbone_utils.BackboneWithFPN(resnet, layers, widths, 256)
+            self.detector = detection.FasterRCNN(pyramid, classes + 1, side, side, box_score_thresh=0.001)
+        else:
+            top = torchvision.ops.feature_pyramid_network.LastLevelP6P7(256, 256)
+            pyramid = detection.backbone_utils.BackboneWithFPN(resnet, layers, widths, 256, top)
+            del pyramid.out_channels  # SSD wants a list, and measures it when there is none
+            anchors = detection.anchor_utils.DefaultBoxGenerator([[2]] * 5, 0.07, 0.9)
+            self.detector = detection.ssd.SSD(pyramid, anchors, (side, side), classes + 1, score_thresh=0.001)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        return self.normalised(images), torch.empty(0)
+
+    def pretrained_parameters(self) -> Iterable[nn.Parameter]:
+        return self.detector.backbone.body.parameters()
+
+    def freeze(self) -> None:
+        for layer in (self.detector.backbone.body.conv1, self.detector.backbone.body.layer1):
+            layer.requires_grad_(False)
+
+
+def rival_loss(lesson: Lesson, images: Tensor, _nothing: Tensor) -> dict[str, Tensor]:
+    rows = zip(lesson.boxes, lesson.classes + 1, (lesson.present & ~lesson.ignored).cpu(), strict=True)
+    targets = [{"boxes": boxes[shown], "labels": classes[shown]} for boxes, classes, shown in rows]
+    with torch.autocast(images.device.type, torch.bfloat16, enabled=has_fast_bfloat16(images.device)):
+        return lesson.network.get_submodule("detector")(list(images), targets)
+
+
+@dataclass(frozen=True)
+class RivalModel(Model):
+    @torch.no_grad()
+    def find(self, photo: Photo, min_score: float) -> Detections:
+        (view,), scale = whole_views(photo.pixels, self.info.framing)
+        images, _ = self.network.eval()(torch.as_tensor(view[None], device=self.network.mean.device))
+        output = {
+            name: one.cpu().numpy() for name, one in self.network.get_submodule("detector")(list(images))[0].items()
+        }
+        labels = np.array([one.name for one in self.info.classes])[output["labels"] - 1]
+        found = Detections.of_boxes(output["boxes"] / np.tile(scale * photo.reduction, 2), output["scores"], labels)
+        return found[found.scores >= min_score]

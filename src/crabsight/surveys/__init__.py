@@ -1,0 +1,1 @@
+"""Hatchery surveys: counts by sex, and the precocious share."""

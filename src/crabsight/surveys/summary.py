@@ -1,0 +1,75 @@
+"""From counted crabs to totals, the precocious share and a verdict."""
+
+import math
+from collections import Counter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Survey: TypeAlias = dict[str, Any]  # as docs/surveys.md describes it
+
+_Z = 1.959964  # 95 %
+
+
+def counted(survey: Survey) -> list[dict[str, Any]]:
+    """Its crabs, without those that a person has marked as no crab."""
+    return [crab for crab in survey["crabs"] if crab["label"] is not None]
+
+
+def summarised(survey: Survey) -> Survey:
+    """With every total worked out afresh from its `crabs`, `classes`, `limit_percent` and `notes`."""
+    crabs, classes, limit = counted(survey), survey["classes"], survey["limit_percent"]
+    counts = dict.fromkeys(classes, 0) | Counter(crab["label"] for crab in crabs if not crab["unsure"])
+    unsure = len(crabs) - sum(counts.values())
+
+    def having(trait: str, *values: str) -> dict[str, int]:
+        known = [value for value in values if any(one[trait] == value for one in classes.values())]
+        return {value: sum(counts[name] for name, one in classes.items() if one[trait] == value) for value in known}
+
+    by_maturity = having("maturity", "precocious", "normal")
+    share = _share(*by_maturity.values(), unsure) if len(by_maturity) == 2 else None  # type: ignore[call-arg]
+    verdict = None
+    if limit is not None:
+        doubtful = share is None or any(note["kind"] in {"one tank", "incomplete"} for note in survey["notes"])
+        verdict = (
+            "undecided"
+            if doubtful or not share
+            else "pass"
+            if share["high"] <= limit
+            else "fail"
+            if share["low"] > limit
+            else "undecided"
+        )
+    sizes = [crab["size_mm"] for crab in crabs if crab["size_mm"] is not None]
+    spread = (
+        dict(zip(("p5", "median", "p95"), np.percentile(sizes, [5, 50, 95]).round(1).tolist(), strict=True))
+        if sizes
+        else None
+    )
+    totals = {
+        "counts": counts,
+        "unsure": unsure,
+        "total": len(crabs),
+        "by_sex": having("sex", "female", "male"),
+        "by_maturity": by_maturity,
+        "precocious_share": share,
+        "verdict": verdict,
+        "size_mm": spread,
+    }
+    return totals | {name: value for name, value in survey.items() if name not in totals}
+
+
+def _share(precocious: int, normal: int, unsure: int) -> dict[str, float] | None:
+    """In percent. The low end takes every unsure crab as normal, and the high end as precocious."""
+    if not precocious + normal:
+        return None
+    total = precocious + normal + unsure
+    ends = wilson(precocious, total)[0], wilson(precocious + unsure, total)[1]
+    figures = zip(("percent", "low", "high"), (precocious / (precocious + normal), *ends), strict=True)
+    return {name: round(100 * value, 2) for name, value in figures}
+
+
+def wilson(hits: int, total: int) -> tuple[float, float]:
+    """The 95 % Wilson interval, which unlike the usual one stays honest for a share near zero."""
+    middle, half = hits + _Z**2 / 2, _Z * math.sqrt(hits * (total - hits) / total + _Z**2 / 4)
+    return max(0, (middle - half) / (total + _Z**2)), min(1, (middle + half) / (total + _Z**2))

@@ -1,0 +1,49 @@
+"""TOOD's loss (Feng et al., 2021): ATSS while the predictions mean nothing, then task alignment."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from crabsight.training.assign import assign_atss, assign_task_aligned, overlap
+from crabsight.training.losses.lesson import Lesson, cross_entropy
+
+_ATSS_SHARE = 4 / 50  # of the run: the first 4 of the paper's 50 rounds
+
+
+def tood_loss(lesson: Lesson, logits: Tensor, offsets: Tensor) -> dict[str, Tensor]:
+    config, scores, boxes = lesson.network.config, lesson.network.scores(logits), lesson.boxes_at(offsets)
+    strides = lesson.cells[:, 2:]
+    points = lesson.cells[:, :2] - strides / 2
+    inside = (_distances(points, lesson.boxes[:, :, None]) > 0.01).all(-1) & lesson.present[..., None]
+    allowed = inside & ~lesson.ignored[..., None]
+
+    warming_up = lesson.fraction < _ATSS_SHARE
+    if warming_up:
+        levels = [math.ceil(lesson.images.shape[1] / stride) ** 2 for stride in config.strides]
+        owner, positive = assign_atss(lesson.boxes, points, strides, levels, allowed)
+        quality = positive.float()
+    else:
+        own_scores = scores.detach().transpose(1, 2).take_along_dim(lesson.classes[..., None], 1)
+        ious = overlap(boxes.detach()[:, None], lesson.boxes[:, :, None])[0]
+        owner, quality = assign_task_aligned(
+            own_scores, ious, allowed, top_k=13, score_power=config.p, iou_power=config.q
+        )
+    true_boxes = lesson.boxes.take_along_dim(owner[..., None], 1)
+    wanted = lesson.one_hot.take_along_dim(owner[..., None], 1) * quality[..., None]
+
+    class_error = (wanted - scores).square() * cross_entropy(scores, wanted) * (~lesson.unsure(inside) | (wanted > 0))
+    box_weight = quality
+    if warming_up:  # focal loss, and boxes weighted by how central their cell is
+        class_error = class_error * (0.75 - 0.5 * wanted)
+        before, after = _distances(points, true_boxes).clamp(min=0.01).chunk(2, -1)
+        box_weight = quality * (before.minimum(after) / before.maximum(after)).prod(-1).sqrt()
+    return {
+        "class": class_error.sum() / quality.sum().clamp(min=1),
+        "box": 2 * (box_weight * (1 - overlap(boxes, true_boxes)[1])).sum() / box_weight.sum().clamp(min=1),
+    }
+
+
+def _distances(points: Tensor, boxes: Tensor) -> Tensor:
+    """From (cells, 2) points to the left, top, right and bottom of (..., cells or 1, 4) boxes."""
+    return torch.cat([points - boxes[..., :2], boxes[..., 2:] - points], -1)

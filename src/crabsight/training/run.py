@@ -1,0 +1,68 @@
+"""One training run, from photos to the weights in its folder."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from crabsight.core.errors import log
+from crabsight.runtime.model_info import ModelInfo
+from crabsight.training.budget import Budget
+from crabsight.training.examples import loaded_examples
+from crabsight.training.framing import seen_sizes
+from crabsight.training.loop import Course, Progress
+from crabsight.training.run_folder import RunFolder
+from crabsight.training.run_photos import RunPhotos
+from crabsight.training.settings import FRESH_STARTS, Settings
+from crabsight.training.start import first_model
+from crabsight.training.views import Views
+from crabsight.training.weights import Model
+
+
+def train_weights(
+    run: RunFolder,
+    photos: RunPhotos,
+    settings: Settings,
+    started: float,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> tuple[Model, Budget]:
+    """Train or resume. The run counts as unfinished until the caller removes its checkpoint."""
+    model = first_model(photos.training, settings)
+    run.begin({"settings": asdict(settings), **photos.description()})
+    counts = Counter(one.label for photo in photos.training for one in photo.objects)
+    for one in model.info.classes:
+        log.info(f"{one.name}: {counts[one.name]} objects; {one.describe()}")
+    log.info(f"{len(photos.training)} photos train and {len(photos.validation)} validate.")
+    log.info(f"Starting from {settings.origin}. Input: {model.info.framing.describe()}.")
+
+    named = settings.origin in {*FRESH_STARTS, "bundled"}
+    trained_on = {
+        "model": settings.earlier.info.trained_on.get("model", "edge")
+        if settings.earlier
+        else settings.model or "edge",
+        **{name: getattr(settings.config, name) for name in settings.config.switches},
+        "backbone": settings.config.backbone,
+        "preset": settings.preset,
+        "started_from": settings.origin if named else Path(settings.origin).resolve().name,
+        "data": ", ".join(path.resolve().name for path in photos.data),
+        "training_photos": len(photos.training),
+        "validation_photos": len(photos.validation),
+        "sizes": seen_sizes(photos.training, settings.recipe.augmentation.scales),
+    }
+    model = Model(model.network, replace(model.info, trained_on=trained_on | model.info.trained_on))
+    budget = Budget.of(model, photos, settings.seconds, started)
+    with open_course(run, photos, budget, model.info, settings) as course:
+        model = replace(course, on_progress=on_progress).fit(
+            model, budget.progress(settings.steps_for(len(photos.training))), run.checkpoint
+        )
+    model.save(run.weights)
+    return model, budget
+
+
+@contextmanager
+def open_course(
+    run: RunFolder, photos: RunPhotos, budget: Budget, info: ModelInfo, settings: Settings
+) -> Iterator[Course]:
+    with loaded_examples(photos.training, info, run.cache) as examples:
+        yield Course(Views(examples, info, settings.recipe.augmentation), budget.validation, settings)

@@ -1,0 +1,87 @@
+"""The models on offer, and detection in one photo."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from threading import BoundedSemaphore
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response, UploadFile
+
+from crabsight.core.errors import CrabsightError
+from crabsight.core.photos import Photo, encode_jpeg, read_photo
+from crabsight.runtime.detect import record_of
+from crabsight.runtime.detector import Detector
+from crabsight.web.guard import PHOTO_MEGABYTES
+from crabsight.web.jobs import Jobs
+from crabsight.web.wording import RefusalError
+
+_PREVIEW_SIDE = 2400
+
+
+class Models:
+    """Those given on the command line, those trained on the page, and the bundled one. The first is the default."""
+
+    def __init__(self, given: Sequence[Path], trainings: Jobs) -> None:
+        self._given, self._trainings = {f"file-{index}": path for index, path in enumerate(given, 1)}, trainings
+        self._open = lru_cache(maxsize=4)(Detector)
+        for name in self._given or [None]:  # so that a broken file stops the start, and the first photo is quick
+            self.detector(name).warm_up()
+
+    def listed(self) -> list[dict[str, str]]:
+        given = [
+            {"id": name, "name": f"{path.resolve().parent.name}/{path.name}"} for name, path in self._given.items()
+        ]
+        trained = [{"id": one["id"], "name": one["name"]} for one in self._trainings.listed() if one["state"] == "done"]
+        return [*given, {"id": "bundled", "name": "bundled"}, *trained]
+
+    def path(self, name: str | None) -> Path | None:
+        name = name or next(iter(self._given), "bundled")
+        return None if name == "bundled" else self._given.get(name) or self._trainings.find(name).result / "model.onnx"
+
+    def detector(self, name: str | None) -> Detector:
+        return self._open(self.path(name))
+
+
+def inspect_routes(models: Models) -> APIRouter:
+    router, decoding = APIRouter(prefix="/api", tags=["detect"]), BoundedSemaphore(4)  # a decoded photo can be 600 MB
+
+    def decoded(file: UploadFile, side: int) -> Photo:
+        name = file.filename or "file"
+        if (file.size or 0) > PHOTO_MEGABYTES * 10**6:
+            raise RefusalError("too large", name=name, megabytes=PHOTO_MEGABYTES)
+        try:
+            return read_photo(file.file, side)
+        except CrabsightError:
+            raise RefusalError("unreadable", name=name) from None
+
+    @router.get("/models")
+    def listed() -> list[dict[str, str]]:
+        """The first is the default."""
+        return models.listed()
+
+    @router.get("/models/{model}")
+    def describe(model: str) -> dict[str, Any]:
+        """Its threshold and its classes."""
+        info = models.detector(model).info
+        return {"threshold": info.threshold, "classes": [vars(one) for one in info.classes]}
+
+    @router.post("/detect")
+    def detect(
+        file: UploadFile, model: str | None = None, min_score: Annotated[float | None, Query(ge=0, le=1)] = None
+    ) -> dict[str, Any]:
+        """One detect record, in pixels of the upright full-size photo. `min_score` is by default the model's threshold."""
+        detector = models.detector(model)
+        with decoding:
+            photo = decoded(file, detector.info.framing.decode_size)
+            return record_of(file.filename or "", photo, detector(photo, min_score))
+
+    @router.post("/preview", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
+    def preview(file: UploadFile) -> Response:
+        """The photo as an upright JPEG, for formats that a browser cannot show."""
+        with decoding:
+            return Response(
+                encode_jpeg(decoded(file, _PREVIEW_SIDE).shrunk(_PREVIEW_SIDE).pixels), media_type="image/jpeg"
+            )
+
+    return router

@@ -1,0 +1,225 @@
+"""From a trained run to a narrower, faster one, or to a refusal that says why."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from crabsight.compression.cutting import highest_ratio
+from crabsight.compression.export import export_checked, trial_detector, views_of
+from crabsight.compression.importance import METHODS
+from crabsight.compression.latency import milliseconds_a_photo
+from crabsight.compression.pruning import PRUNABLE, Pruning, sparse_share
+from crabsight.compression.speed_goal import Stopwatch, ratio_for
+from crabsight.core.errors import CrabsightError, log
+from crabsight.core.files import PathLike, write_file
+from crabsight.core.report import Section, write_report
+from crabsight.models.size import deployed_parameters, gflops
+from crabsight.runtime.detector import Detector
+from crabsight.training.budget import Budget
+from crabsight.training.run import open_course
+from crabsight.training.run_folder import RunFolder
+from crabsight.training.run_photos import RunPhotos
+from crabsight.training.settings import Settings, require_positive
+from crabsight.training.weights import Model
+from crabsight.workflows.run_report import report_run
+
+_TRIALS = 4  # of a search, each of which halves the range of ratios
+_TIME_NOISE = 1.05
+
+
+@dataclass(frozen=True)
+class Goal:
+    """With neither a ratio nor a time, the goal is the smallest network within `max_loss`."""
+
+    ratio: float | None = None  # FLOPs before, divided by FLOPs after
+    milliseconds: float | None = None  # for a photo, on this computer
+    max_loss: float = 2  # of validation AP
+
+    def __post_init__(self) -> None:
+        require_positive(self, "milliseconds")
+        if self.ratio is not None and self.milliseconds:
+            raise CrabsightError("Give either --ratio or --milliseconds, not both.")
+        if self.ratio is not None and not self.ratio > 1:
+            raise CrabsightError(f"--ratio is {self.ratio}. It divides the FLOPs, so give a number above 1.")
+        if not 0 <= self.max_loss <= 100:
+            raise CrabsightError(f"--max-loss is {self.max_loss}. Give points of AP, from 0 to 100.")
+
+
+@dataclass(frozen=True)
+class Trial:
+    model: Model
+    figures: dict[str, float]  # parameters, gflops, AP50 and AP
+
+
+def prune(
+    run: PathLike,
+    out: PathLike | None = None,
+    *,
+    ratio: float | None = None,
+    milliseconds: float | None = None,
+    max_loss: float = Goal.max_loss,
+    method: str = "depgraph",
+    uniform: bool = False,
+    data: PathLike | Sequence[PathLike] | None = None,
+    images: PathLike | None = None,
+    started: float | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Prune `run` into the folder `out`, or resume there, and return the figures before and after.
+
+    `options` are the fields of `Settings` that concern the length and pace of training. `run` is never changed.
+    """
+    started, goal, source = started or time.monotonic(), Goal(ratio, milliseconds, max_loss), RunFolder(Path(run))
+    target = RunFolder(Path(out or f"{source.path.resolve()}-pruned"))
+    source.read()
+    settings = Settings(start=str(source.path.resolve()), **options)
+    dense = Model.load(source.weights)
+    highest = _reachable(dense, method, goal)
+    target.refuse_if_taken()
+    photos = RunPhotos.of_run(source, dense.info, data, images)
+    # The goal is left out, so that trying another one reuses the sparse training.
+    identity = {"method": method, "uniform": uniform, "run": hashlib.sha256(source.weights.read_bytes()).hexdigest()}
+    target.begin({"settings": asdict(settings) | identity, **photos.description()})
+
+    budget = Budget.of(dense, photos, settings.seconds, started, exports=2)
+    with open_course(target, photos, budget, dense.info, settings) as course:
+        search = _Search(
+            Pruning(dense, course, method, uniform), budget, settings.steps_for(len(photos.training)), target
+        )
+        if goal.milliseconds:
+            precision = Detector(source.model).info.precision if source.model.exists() else "int8"
+            ratios = search.for_time(goal.milliseconds, Stopwatch(dense, precision, budget.validation), highest)
+        else:
+            ratios = [goal.ratio] if goal.ratio else []
+        before, trials = search.run(ratios, highest, goal.max_loss)
+    return _finish(target, budget, goal, before, trials)
+
+
+def _reachable(dense: Model, method: str, goal: Goal) -> float:
+    if method not in METHODS:
+        raise CrabsightError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
+    if dense.network.config.family not in PRUNABLE:
+        raise CrabsightError("Only edge, yolov7-tiny and spsd can be pruned. For a lighter R-TNET, train rtnet-small.")
+    dense.network.fold()
+    highest = int(100 * highest_ratio(dense.network)) / 100
+    if (goal.ratio or 1.01) > highest:
+        raise CrabsightError(f"That cannot be reached: with every layer at its narrowest, the ratio is {highest:g}.")
+    return highest
+
+
+@dataclass(frozen=True)
+class _Search:
+    pruning: Pruning
+    budget: Budget
+    steps: int
+    target: RunFolder
+
+    def for_time(self, milliseconds: float, stopwatch: Stopwatch, highest: float) -> list[float]:
+        """Kept in a file, because timing again could give a resumed run another ratio."""
+        file = self.target.stages / f"ratio-for-{milliseconds:g}-ms.txt"
+        if not file.exists():
+            # The narrowest network is the same whatever is trained, so an impossible time is refused at once.
+            stopwatch.require(milliseconds, self.pruning.cut(self.pruning.dense, highest))
+            write_file(
+                file, str(ratio_for(milliseconds, stopwatch, partial(self.pruning.cut, self._prepared()), highest))
+            )
+        return [float(file.read_bytes())]
+
+    def run(self, ratios: Sequence[float], highest: float, max_loss: float) -> tuple[Trial, list[Trial]]:
+        """Try `ratios`, or if there are none, halve the range of those that might stay within `max_loss`."""
+        before, prepared, trials = self._scored(self.pruning.dense), self._prepared(), []
+        count, low, high = len(ratios) or _TRIALS, 1.0, highest
+        steps = max(1, round(self.steps * (1 - sparse_share(self.pruning.method)) / count))
+        for index in range(count):
+            ratio = ratios[index] if ratios else (low * high) ** 0.5
+            file = self.target.stages / f"{ratio:.3f}x.safetensors"
+            trials.append(
+                self._scored(
+                    self.pruning.recover(
+                        prepared, ratio, partial(self.budget.progress, steps, 1 / (count - index)), file
+                    )
+                )
+            )
+            loss = before.figures["AP"] - trials[-1].figures["AP"]
+            log.info(f"At {ratio:.2f}x, validation AP changes by {-loss:+.1f}.")
+            low, high = (ratio, high) if loss <= max_loss else (low, ratio)
+        return before, trials
+
+    def _prepared(self) -> Model:
+        share = sparse_share(self.pruning.method)
+        progress = partial(self.budget.progress, max(1, round(share * self.steps)), share)
+        return self.pruning.prepare(progress, self.target.stages / "sparse.safetensors")
+
+    def _scored(self, model: Model) -> Trial:
+        size = {
+            "parameters": deployed_parameters(model.network),
+            "gflops": gflops(model.network, model.info.framing.input_size),
+        }
+        return Trial(model, size | self.pruning.course.score(model))
+
+
+def _finish(target: RunFolder, budget: Budget, goal: Goal, before: Trial, trials: Sequence[Trial]) -> dict[str, Any]:
+    least_ap = before.figures["AP"] - goal.max_loss
+    rows = [_row(one, before, "within the loss" if one.figures["AP"] >= least_ap else "refused") for one in trials]
+    tried = Section(
+        "Trials",
+        f"Networks on {len(budget.validation)} validation photos. At most {goal.max_loss:g} AP may be lost.",
+        [[*_COLUMNS, "Verdict"], _row(before, before, "before"), *rows],
+    )
+    passed = [one for one in trials if one.figures["AP"] >= least_ap]
+    if not passed:
+        write_report(target.report, "Pruning refused", [tried])
+        loss = before.figures["AP"] - max(one.figures["AP"] for one in trials)
+        raise CrabsightError(
+            f"Pruning loses {loss:.1f} AP, over the {goal.max_loss:g} allowed, so keep the dense run. Ask for less, "
+            f"train longer, or repeat with a higher --max-loss. See {target.report}"
+        )
+
+    after = min(passed, key=lambda one: one.figures["gflops"])
+    log.info("Exporting, and timing both models.")
+    # Less a hundredth, so that rounding cannot refuse float32 where the network itself passed.
+    exported = export_checked(
+        after.model, budget.calibration, budget.validation, target.model, least_ap=least_ap - 0.01
+    )
+    precision = exported.info.precision
+    dense = trial_detector(before.model, precision, views_of(budget.calibration[:8], before.model.info, 2))
+    times = milliseconds_a_photo([dense, Detector(target.model)], budget.validation)
+    if goal.milliseconds and times[1] > _TIME_NOISE * goal.milliseconds:
+        target.model.unlink()
+        raise CrabsightError(
+            f"The pruned model takes {times[1]:.2f} ms in {precision}, the fastest precision that keeps its accuracy. "
+            "Ask for that time, allow a higher --max-loss, or repeat when the computer is idle."
+        )
+    table = [
+        [*_COLUMNS, "ms a photo"],
+        *(_row(one, before, f"{ms:.2f}") for one, ms in zip((before, after), times, strict=True)),
+    ]
+    section = Section("Before and after", f"Timed in turns on this computer, both in {precision}.", table)
+    summary = report_run(target, exported, before=[section, tried])
+    after.model.save(target.weights)  # which marks the run as finished
+    shutil.rmtree(target.stages)
+    figures = {
+        name: one.figures | {"milliseconds": round(ms, 3)}
+        for name, one, ms in zip(("before", "after"), (before, after), times, strict=True)
+    }
+    return {"out": str(target.path), **figures, "table": table, "validation": summary}
+
+
+_COLUMNS = ("Ratio", "Parameters", "GFLOPs", "AP50", "AP")
+
+
+def _row(trial: Trial, before: Trial, last: str) -> list[str]:
+    parameters, flops, ap50, ap = trial.figures.values()
+    return [
+        f"{before.figures['gflops'] / flops:.2f}",
+        f"{parameters:,}",
+        f"{flops:.3f}",
+        f"{ap50:.1f}",
+        f"{ap:.1f}",
+        last,
+    ]
