@@ -90,7 +90,9 @@ def prune(
     milliseconds: Annotated[float | None, Option(help="Or reach this time for a photo, on this computer.")] = None,
     max_loss: Annotated[float, Option(help="Points of validation AP that may be lost.")] = 2,
     method: Annotated[str, Option(help="depgraph, l1, lamp, slim or taylor.")] = "depgraph",
-    uniform: Annotated[bool, Option("--uniform", help="Take the same share from every layer.")] = False,
+    uniform: Annotated[
+        bool, Option("--uniform/--global", help="The same share from every layer, or the weakest anywhere.")
+    ] = True,
     minutes: options.Minutes = None,
     steps: options.Steps = None,
     seed: int = 0,

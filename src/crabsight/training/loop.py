@@ -92,7 +92,7 @@ class Course:
     def score(self, model: Model) -> dict[str, float]:
         """AP50 and AP on the validation photos."""
         by_threshold = Evaluation.run(model.find, model.info, self.validation).precisions[0]
-        return {"AP50": round(by_threshold[0], 2), "AP": round(by_threshold.mean(), 2)}
+        return {"AP50": round(float(by_threshold[0]), 2), "AP": round(float(by_threshold.mean()), 2)}
 
 
 def _status(progress: Progress) -> str:

@@ -92,6 +92,6 @@ _RTNET_PAPER = Recipe(
 _EDGE = Recipe(learning_rate=0.004, start="bundled")
 RECIPES = {
     "edge": {"default": _EDGE},
-    "yolo": {"default": replace(_EDGE, learning_rate=0.002, start="scratch"), "paper": _SPSD_PAPER},
-    "tood": {"default": Recipe(0.0005, "imagenet", pretrained_pace=0.3), "paper": _RTNET_PAPER},
+    "yolo": {"default": replace(_EDGE, learning_rate=0.003, start="scratch"), "paper": _SPSD_PAPER},
+    "tood": {"default": replace(_EDGE, learning_rate=0.0002, start="imagenet"), "paper": _RTNET_PAPER},
 }

@@ -64,7 +64,7 @@ def prune(
     milliseconds: float | None = None,
     max_loss: float = Goal.max_loss,
     method: str = "depgraph",
-    uniform: bool = False,
+    uniform: bool = True,
     data: PathLike | Sequence[PathLike] | None = None,
     images: PathLike | None = None,
     started: float | None = None,

@@ -37,7 +37,8 @@ def tood_loss(lesson: Lesson, logits: Tensor, offsets: Tensor) -> dict[str, Tens
     if warming_up:  # focal loss, and boxes weighted by how central their cell is
         class_error = class_error * (0.75 - 0.5 * wanted)
         before, after = _distances(points, true_boxes).clamp(min=0.01).chunk(2, -1)
-        box_weight = quality * (before.minimum(after) / before.maximum(after)).prod(-1).sqrt()
+        across, down = (before.minimum(after) / before.maximum(after)).unbind(-1)
+        box_weight = quality * (across * down).sqrt()
     return {
         "class": class_error.sum() / quality.sum().clamp(min=1),
         "box": 2 * (box_weight * (1 - overlap(boxes, true_boxes)[1])).sum() / box_weight.sum().clamp(min=1),
