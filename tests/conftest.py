@@ -8,6 +8,8 @@ from hypothesis import settings
 
 import crabsight
 from crabsight.simulation.scenes import write_scenes
+from crabsight.simulation.videos import SIZE
+from crabsight.workflows.line_demo import flat_calibration
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -56,3 +58,10 @@ def command(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def calibration(tmp_path_factory):
+    """Of 1280x960 frames at 0.25 mm a pixel."""
+    flat_calibration(SIZE, 0.25).save(path := tmp_path_factory.mktemp("calibration") / "flat.json")
+    return path

@@ -62,7 +62,7 @@ def tank_frames(crabs: Sequence[Crab], frames: int, rng: np.random.Generator) ->
         apart = places[:, None] - places
         nearness = np.maximum(1 - np.linalg.norm(apart, axis=2) / (_PERSONAL_SPACE * widths), 0)
         places = (places + (walk + (apart * nearness[..., None]).sum(axis=1)) / FPS).clip(widths, size - widths)
-        headings += rng.normal(0, 2, len(crabs))
+        headings = headings + rng.normal(0, 2, len(crabs))
         canvas = floor.copy()
         for crab, (x, y), heading in zip(crabs, places.tolist(), headings.tolist(), strict=True):
             draw_crab(canvas, replace(crab, x=x, y=y, heading=heading), 0)

@@ -31,7 +31,7 @@ def is_loopback(host: str) -> bool:
 
 def refusal_response(request: HTTPConnection, refusal: Exception) -> Response:
     assert isinstance(refusal, RefusalError)
-    return JSONResponse({"detail": refusal.text(language_of(request))}, refusal.status)
+    return JSONResponse({"detail": refusal.text(language_of(request))}, refusal.status_code)
 
 
 class Guard:

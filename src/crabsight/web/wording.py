@@ -1,10 +1,11 @@
 """Refusals, in the language of whoever asked."""
 
+from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
 from crabsight.surveys.wording import LANGUAGES
 
-_REFUSALS = {
+_REFUSALS: dict[str, tuple[int, str, str]] = {
     "foreign": (403, "This page only answers at its own address.", "请使用本机显示的地址访问此页面。"),
     "token": (
         401,
@@ -41,13 +42,14 @@ _REFUSALS = {
 }
 
 
-class RefusalError(Exception):
+class RefusalError(HTTPException):
     def __init__(self, kind: str, **values: object) -> None:
-        self.status, *self._texts = _REFUSALS[kind]
+        status, *self._texts = _REFUSALS[kind]
         self._values = values
+        super().__init__(status, self.text("en"))
 
     def text(self, language: str) -> str:
-        return str(self._texts[LANGUAGES.index(language)]).format(**self._values)
+        return self._texts[LANGUAGES.index(language)].format(**self._values)
 
 
 def language_of(request: HTTPConnection) -> str:

@@ -5,13 +5,16 @@ import { language, say } from "./words.js";
 export async function api(path, method = "GET", body = undefined) {
   const isJson = body?.constructor === Object;
   const headers = { "Accept-Language": language, ...(isJson && { "Content-Type": "application/json" }) };
-  const response = await fetch(`api/${path}`, { method, headers, body: isJson ? JSON.stringify(body) : body }).catch(() => {
-    throw new Error(say("no server"));
-  });
+  const response = await fetch(`api/${path}`, { method, headers, body: isJson ? JSON.stringify(body) : body }).catch(
+    () => {
+      throw new Error(say("no server"));
+    },
+  );
   if (!response.ok) {
     const { detail } = await response.json().catch(() => ({}));
     throw new Error(typeof detail === "string" ? detail : say("bad request"));
   }
+  if (response.status === 204) return null;
   return response.headers.get("Content-Type")?.includes("json") ? response.json() : response.blob();
 }
 

@@ -18,7 +18,10 @@ async function show() {
   const link = (name) => el("a", { href: `#${name}`, "aria-current": name === view && "page" }, say(name));
   fill(document.querySelector("nav"), Object.keys(VIEWS).map(link));
   const about = await api("about");
-  const phone = view === "inspect" && about.qr_code && el("section", {}, el("p", {}, say("scan")), el("img", { src: about.qr_code, alt: "" }));
+  const phone =
+    view === "inspect" &&
+    about.qr_code &&
+    el("section", {}, el("p", {}, say("scan")), el("img", { src: about.qr_code, alt: "" }));
   const parts = await VIEWS[view](job && encodeURIComponent(job), about);
   if (address === location.hash) fill(document.querySelector("main"), parts, phone);
 }

@@ -4,7 +4,9 @@ import { say } from "./words.js";
 const SVG_TAGS = new Set(["svg", "g", "image", "rect", "path", "circle", "text", "polyline"]);
 
 export function el(tag, attributes = {}, ...children) {
-  const node = SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const node = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
@@ -22,12 +24,30 @@ export const field = (phrase, control) => el("label", {}, el("span", {}, say(phr
 export const button = (phrase, onclick, kind) => el("button", { onclick, class: kind }, say(phrase));
 
 export function select(options, chosen, attributes = {}) {
-  return el("select", attributes, options.map(([value, text]) => el("option", { value, selected: value === chosen }, text)));
+  return el(
+    "select",
+    attributes,
+    options.map(([value, text]) => el("option", { value, selected: value === chosen }, text)),
+  );
 }
 
 export function table(header, rows) {
-  const line = (cells, tag) => el("tr", {}, cells.map((cell) => el(tag, {}, cell)));
-  return el("div", { class: "scroll" }, el("table", {}, line(header, "th"), rows.map((row) => line(row, "td"))));
+  const line = (cells, tag) =>
+    el(
+      "tr",
+      {},
+      cells.map((cell) => el(tag, {}, cell)),
+    );
+  return el(
+    "div",
+    { class: "scroll" },
+    el(
+      "table",
+      {},
+      line(header, "th"),
+      rows.map((row) => line(row, "td")),
+    ),
+  );
 }
 
 export function figures(pairs) {
@@ -65,7 +85,7 @@ export function dropZone(phrase, choices, take) {
 async function filesUnder(entry) {
   if (entry.isFile) return [[entry.fullPath.slice(1), await new Promise((...ends) => entry.file(...ends))]];
   const [reader, found] = [entry.createReader(), []];
-  for (let batch; (batch = await new Promise((...ends) => reader.readEntries(...ends))).length; ) {
+  for (let batch; (batch = await new Promise((...ends) => reader.readEntries(...ends))).length;) {
     for (const child of batch) found.push(...(await filesUnder(child)));
   }
   return found;

@@ -37,7 +37,11 @@ export async function inspectView() {
 
   function listPhotos() {
     const thumbnail = (photo) =>
-      el("button", { onclick: () => open(photo), "aria-current": photo === current }, el("img", { src: photo.url, alt: photo.file.name, loading: "lazy" }));
+      el(
+        "button",
+        { onclick: () => open(photo), "aria-current": photo === current },
+        el("img", { src: photo.url, alt: photo.file.name, loading: "lazy" }),
+      );
     fill(thumbnails, photos.length > 1 && photos.map(thumbnail));
   }
 
@@ -68,7 +72,10 @@ export async function inspectView() {
   }
 
   await useModel();
-  const choices = { "choose photos": { accept: "image/*,.heic,.heif", multiple: true }, "take a photo": { accept: "image/*", capture: "environment" } };
+  const choices = {
+    "choose photos": { accept: "image/*,.heic,.heif", multiple: true },
+    "take a photo": { accept: "image/*", capture: "environment" },
+  };
   const fields = el("div", { class: "fields" }, field("model", picker), el("label", {}, score, slider));
   return [el("section", {}, dropZone("drop photos", choices, take), fields, caution), viewer];
 }

@@ -13,10 +13,18 @@ export async function createAndUpload(kind, options, files, panel) {
   const wanted = files.filter(([name]) => !SYSTEM_FILE.test(name));
   const bar = el("progress", { max: wanted.reduce((sum, [, file]) => sum + file.size, 1), value: 0 });
   let [cancelled, arrived] = [false, 0];
-  fill(panel, el("p", {}, say("uploading")), bar, button("cancel", () => (cancelled = true)));
+  fill(
+    panel,
+    el("p", {}, say("uploading")),
+    bar,
+    button("cancel", () => (cancelled = true)),
+  );
   for (const [name, file] of wanted) {
     if (cancelled) break;
-    await api(`${kind}/${id}/files?name=${encodeURIComponent(name)}`, "PUT", file).then(() => arrived++, (error) => complain(error.message));
+    await api(`${kind}/${id}/files?name=${encodeURIComponent(name)}`, "PUT", file).then(
+      () => arrived++,
+      (error) => complain(error.message),
+    );
     bar.value += file.size;
   }
   fill(panel);
@@ -27,7 +35,11 @@ export async function createAndUpload(kind, options, files, panel) {
 
 // A section that follows a job, and calls `details(job)` for what to show of it in each state.
 export function jobPanel(kind, id, details) {
-  const [heading, actions, body] = [el("div", { class: "stack" }), el("div", { class: "row" }), el("div", { class: "stack" })];
+  const [heading, actions, body] = [
+    el("div", { class: "stack" }),
+    el("div", { class: "row" }),
+    el("div", { class: "stack" }),
+  ];
   const panel = el("section", { id: "job" }, heading, body, actions);
   const act = (verb) => () => api(`${kind}/${id}/${verb}`, "POST").then(refresh);
   let shown;
@@ -41,22 +53,40 @@ export function jobPanel(kind, id, details) {
   async function refresh() {
     const job = await api(`${kind}/${id}`);
     const active = ["queued", "running"].includes(job.state);
-    const left = job.progress?.seconds_left && say("minutes left", { minutes: Math.ceil(job.progress.seconds_left / 60) });
+    const left =
+      job.progress?.seconds_left && say("minutes left", { minutes: Math.ceil(job.progress.seconds_left / 60) });
     fill(
       heading,
       el("h2", {}, job.name || when(job)),
-      !["done", "new"].includes(job.state) && el("p", { class: active ? "" : "note" }, [say(job.state), job.reason, active && left].filter(Boolean).join(" · ")),
+      !["done", "new"].includes(job.state) &&
+        el(
+          "p",
+          { class: active ? "" : "note" },
+          [say(job.state), job.reason, active && left].filter(Boolean).join(" · "),
+        ),
       active && el("progress", { value: job.progress?.fraction || null }),
     );
     if (active || job.state !== shown) fill(body, await details(job, act("start")));
     if (job.state !== shown) {
       const stopped = !active && !["done", "new"].includes(job.state);
-      fill(actions, stopped && button("start again", act("start"), "main"), active ? button("cancel", act("cancel")) : button("delete", remove));
+      fill(
+        actions,
+        stopped && button("start again", act("start"), "main"),
+        active ? button("cancel", act("cancel")) : button("delete", remove),
+      );
       panel.dispatchEvent(new Event("jobchange"));
     }
     shown = job.state;
   }
 
-  refresh().then(() => poll(panel, 400, () => ["queued", "running"].includes(shown) && refresh().catch(() => fill(heading, el("p", { class: "note" }, say("no server"))))));
+  refresh().then(() =>
+    poll(
+      panel,
+      400,
+      () =>
+        ["queued", "running"].includes(shown) &&
+        refresh().catch(() => fill(heading, el("p", { class: "note" }, say("no server")))),
+    ),
+  );
   return panel;
 }

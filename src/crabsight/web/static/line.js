@@ -5,7 +5,11 @@ import { className, say } from "./words.js";
 const CALM = { running: "good", starting: "", stopped: "doubt", absent: "" }; // any other state is a fault
 
 export function lineView() {
-  const [banner, notes, numbers] = [el("p", { id: "state", role: "status" }), el("div", { class: "stack" }), el("div", { class: "stack" })];
+  const [banner, notes, numbers] = [
+    el("p", { id: "state", role: "status" }),
+    el("div", { class: "stack" }),
+    el("div", { class: "stack" }),
+  ];
   const picture = el("img", { class: "live", alt: say("live picture"), hidden: true });
   const start = button("try the demo", () => api("line/demo", "POST"), "main");
   const stop = button("stop the demo", () => api("line/demo", "DELETE"));
@@ -39,13 +43,23 @@ export function lineView() {
 function cautions(line, state) {
   const shown = [line.demo && "drawn belt", line.bundled && "green crabs", line.odd_size && `crabs ${line.odd_size}`];
   const command = el("code", {}, `crabsight line … --monitor "${line.monitor}"`);
-  return [shown.filter(Boolean).map((phrase) => el("p", { class: "note" }, say(phrase))), state === "absent" && el("p", {}, say("how to watch"), " ", command)];
+  return [
+    shown.filter(Boolean).map((phrase) => el("p", { class: "note" }, say(phrase))),
+    state === "absent" && el("p", {}, say("how to watch"), " ", command),
+  ];
 }
 
 function tiles(line) {
   const statuses = line.counts.sort ? ["sort", "unsure"] : ["pick", "flip", "unsure"];
-  const speed = [["rate", line.rate], ["latency", line.latency_ms?.toFixed(1) ?? "–"], ["dropped", line.dropped], ["lost", line.lost]];
+  const speed = [
+    ["rate", line.rate],
+    ["latency", line.latency_ms?.toFixed(1) ?? "–"],
+    ["dropped", line.dropped],
+    ["lost", line.lost],
+  ];
   const counts = statuses.map((status) => [say(status), line.counts[status] ?? 0]);
-  const classes = Object.entries(line.classes).sort().map(([name, count]) => [className(name), count]);
+  const classes = Object.entries(line.classes)
+    .sort()
+    .map(([name, count]) => [className(name), count]);
   return [figures([...counts, ...classes]), figures(speed.map(([phrase, value]) => [say(phrase), value]))];
 }

@@ -16,7 +16,10 @@ export function zoomablePicture(url, { width, height }, classes) {
     view.y = Math.min(Math.max(view.y, 0), height - height / view.zoom);
     node.setAttribute("viewBox", `${view.x} ${view.y} ${width / view.zoom} ${height / view.zoom}`);
     const pixel = 1 / (node.getScreenCTM()?.a || 1); // of the screen, in those of the photo
-    fill(marks, detections.map((one) => mark(one, classes, pixel)));
+    fill(
+      marks,
+      detections.map((one) => mark(one, classes, pixel)),
+    );
   }
 
   const inPhoto = (x, y) => new DOMPoint(x, y).matrixTransform(node.getScreenCTM().inverse());
@@ -50,7 +53,8 @@ export function zoomablePicture(url, { width, height }, classes) {
   });
   new ResizeObserver(draw).observe(node);
 
-  const control = (text, phrase, factor) => el("button", { "aria-label": say(phrase), onclick: () => zoom(factor) }, text);
+  const control = (text, phrase, factor) =>
+    el("button", { "aria-label": say(phrase), onclick: () => zoom(factor) }, text);
   return {
     node,
     controls: [control("+", "zoom in", 1.6), control("−", "zoom out", 1 / 1.6)],

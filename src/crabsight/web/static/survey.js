@@ -11,7 +11,9 @@ export async function surveyView(id) {
   const listPast = async () => fill(history, pastSurveys(await api("surveys")));
   await listPast();
   if (!id) return [await newSurvey(), history];
-  const panel = jobPanel("surveys", id, (job, start) => (job.state === "done" ? results(id, listPast) : job.state === "new" && button("start", start, "main")));
+  const panel = jobPanel("surveys", id, (job, start) =>
+    job.state === "done" ? results(id, listPast) : job.state === "new" && button("start", start, "main"),
+  );
   panel.addEventListener("jobchange", listPast);
   return [el("a", { href: "#survey" }, say("new survey")), panel, history];
 }
@@ -19,7 +21,11 @@ export async function surveyView(id) {
 async function newSurvey() {
   const [picker, caution] = await modelPicker();
   const name = el("input", { name: "batch", maxlength: 200 });
-  const mode = select(["", "samples", "tank", "belt"].map((value) => [value, say(value || "automatic")]), "", { name: "mode" });
+  const mode = select(
+    ["", "samples", "tank", "belt"].map((value) => [value, say(value || "automatic")]),
+    "",
+    { name: "mode" },
+  );
   const limit = el("input", { name: "limit", type: "number", min: 0, max: 100, step: "any" });
   const scale = el("input", { name: "scale", type: "number", min: 0.0001, max: 999, step: "any" });
   const [chosen, uploading, files] = [el("span", { class: "faint" }), el("div", { class: "stack" }), []];
@@ -35,16 +41,39 @@ async function newSurvey() {
   async function begin() {
     if (![limit, scale].every((input) => input.reportValidity())) return;
     const number = (input) => (input.value === "" ? null : input.valueAsNumber);
-    const options = { name: name.value, model: picker.value, mode: mode.value || null, limit: number(limit), mm_per_pixel: number(scale) };
+    const options = {
+      name: name.value,
+      model: picker.value,
+      mode: mode.value || null,
+      limit: number(limit),
+      mm_per_pixel: number(scale),
+    };
     const sent = files.splice(0);
     take([]);
     const id = await createAndUpload("surveys", options, sent, uploading);
     if (id) await api(`surveys/${id}/start`, "POST").finally(() => (location.hash = `survey/${id}`));
   }
 
-  const choices = { "choose files": { accept: "image/*,video/*,.heic,.heif", multiple: true }, "take a photo": { accept: "image/*", capture: "environment" } };
-  const fields = [field("batch", name), field("model", picker), field("mode", mode), field("limit", limit), field("scale", scale)];
-  return el("section", {}, dropZone("drop a batch", choices, take), el("div", { class: "fields" }, fields), caution, el("div", { class: "row" }, start, chosen), uploading);
+  const choices = {
+    "choose files": { accept: "image/*,video/*,.heic,.heif", multiple: true },
+    "take a photo": { accept: "image/*", capture: "environment" },
+  };
+  const fields = [
+    field("batch", name),
+    field("model", picker),
+    field("mode", mode),
+    field("limit", limit),
+    field("scale", scale),
+  ];
+  return el(
+    "section",
+    {},
+    dropZone("drop a batch", choices, take),
+    el("div", { class: "fields" }, fields),
+    caution,
+    el("div", { class: "row" }, start, chosen),
+    uploading,
+  );
 }
 
 async function results(id, onCorrected) {
@@ -53,11 +82,30 @@ async function results(id, onCorrected) {
   const kindOf = (crab) => (crab.unsure ? "unsure" : survey.classes[crab.label]?.maturity);
 
   function crop(crab) {
-    const options = [...Object.keys(survey.classes).map((name) => [`=${name}`, className(name)]), ["none", say("no crab")]];
-    const picker = select(crab.unsure ? [["", `${say("unsure")}: ${className(crab.label)}?`], ...options] : options, crab.unsure ? "" : crab.label === null ? "none" : `=${crab.label}`, { "aria-label": `${say("crab")} ${crab.id}` });
-    const figure = el("figure", { class: kindOf(crab) }, el("img", { src: `api/surveys/${id}/crabs/${crab.id}.jpg`, alt: crab.source, title: crab.source, loading: "lazy" }), picker);
+    const options = [
+      ...Object.keys(survey.classes).map((name) => [`=${name}`, className(name)]),
+      ["none", say("no crab")],
+    ];
+    const picker = select(
+      crab.unsure ? [["", `${say("unsure")}: ${className(crab.label)}?`], ...options] : options,
+      crab.unsure ? "" : crab.label === null ? "none" : `=${crab.label}`,
+      { "aria-label": `${say("crab")} ${crab.id}` },
+    );
+    const figure = el(
+      "figure",
+      { class: kindOf(crab) },
+      el("img", {
+        src: `api/surveys/${id}/crabs/${crab.id}.jpg`,
+        alt: crab.source,
+        title: crab.source,
+        loading: "lazy",
+      }),
+      picker,
+    );
     picker.addEventListener("change", async () => {
-      const changed = await api(`surveys/${id}/crabs/${crab.id}`, "PATCH", { label: picker.value === "none" ? null : picker.value.slice(1) });
+      const changed = await api(`surveys/${id}/crabs/${crab.id}`, "PATCH", {
+        label: picker.value === "none" ? null : picker.value.slice(1),
+      });
       fill(totals, summary(changed));
       figure.replaceWith(crop(changed.crabs[crab.id - 1]));
       onCorrected();
@@ -74,14 +122,30 @@ async function results(id, onCorrected) {
     more.hidden = !queue.length;
   });
   more.click();
-  const download = (name) => el("a", { class: "button", href: `api/surveys/${id}/download/${name}?language=${language}`, download: true }, say(name));
+  const download = (name) =>
+    el(
+      "a",
+      { class: "button", href: `api/surveys/${id}/download/${name}?language=${language}`, download: true },
+      say(name),
+    );
   const downloads = el("div", { class: "row" }, ["report.html", "crabs.csv", "corrections.zip"].map(download));
-  return [totals, downloads, survey.crabs.length > 0 && el("p", { class: "faint" }, say("how to correct")), crops, more];
+  return [
+    totals,
+    downloads,
+    survey.crabs.length > 0 && el("p", { class: "faint" }, say("how to correct")),
+    crops,
+    more,
+  ];
 }
 
 function summary(survey) {
   const share = survey.precocious_share;
-  const tiles = [["total", survey.total], ...Object.entries(survey.by_sex), ["unsure", survey.unsure], ...(share ? [["share", `${share.percent.toFixed(1)}%`]] : [])];
+  const tiles = [
+    ["total", survey.total],
+    ...Object.entries(survey.by_sex),
+    ["unsure", survey.unsure],
+    ...(share ? [["share", `${share.percent.toFixed(1)}%`]] : []),
+  ];
   const [header, ...rows] = survey.table;
   const lines = [...survey.findings];
   return [
@@ -90,7 +154,12 @@ function summary(survey) {
     figures(tiles.map(([phrase, value]) => [say(phrase), value])),
     lines.map((text) => el("p", {}, text)),
     survey.size_mm && el("p", {}, say("sizes", survey.size_mm)),
-    table(header, rows.filter((_, index) => index < Object.keys(survey.classes).length).map(([name, ...rest]) => [className(name), ...rest])),
+    table(
+      header,
+      rows
+        .filter((_, index) => index < Object.keys(survey.classes).length)
+        .map(([name, ...rest]) => [className(name), ...rest]),
+    ),
   ];
 }
 
@@ -99,12 +168,26 @@ function pastSurveys(surveys) {
 
   function row(job) {
     const { total, by_sex: sexes = {}, precocious_share: share, verdict } = job.totals ?? {};
-    const interval = share && el("svg", { class: "interval", viewBox: `0 0 ${widest} 1`, preserveAspectRatio: "none" },
-      el("rect", { x: share.low, width: share.high - share.low, y: 0.3, height: 0.4, fill: "#7cc0bb" }),
-      el("rect", { x: share.percent - widest / 100, width: widest / 50, height: 1, fill: "#12343b" }));
+    const interval =
+      share &&
+      el(
+        "svg",
+        { class: "interval", viewBox: `0 0 ${widest} 1`, preserveAspectRatio: "none" },
+        el("rect", { x: share.low, width: share.high - share.low, y: 0.3, height: 0.4, fill: "#7cc0bb" }),
+        el("rect", { x: share.percent - widest / 100, width: widest / 50, height: 1, fill: "#12343b" }),
+      );
     const figure = share && `${share.percent.toFixed(1)}% (${share.low.toFixed(1)}–${share.high.toFixed(1)})`;
     const name = el("a", { href: `#survey/${job.id}` }, job.name || say("unnamed"));
-    return [name, when(job), say(verdict ? `verdict ${verdict}` : `state ${job.state}`), total, sexes.female, sexes.male, figure, interval];
+    return [
+      name,
+      when(job),
+      say(verdict ? `verdict ${verdict}` : `state ${job.state}`),
+      total,
+      sexes.female,
+      sexes.male,
+      figure,
+      interval,
+    ];
   }
 
   const header = [...["batch", "date", "result", "total", "female", "male", "share"].map((phrase) => say(phrase)), ""];

@@ -6,7 +6,10 @@ const PHRASES = {
   train: ["Train", "训练"],
   line: ["Line", "产线"],
   scan: ["To use a phone on this network, scan this.", "同一网络中的手机扫描此码即可使用。"],
-  "no server": ["crabsight does not answer. Check that it is still running.", "无法连接 crabsight，请确认程序仍在运行。"],
+  "no server": [
+    "crabsight does not answer. Check that it is still running.",
+    "无法连接 crabsight，请确认程序仍在运行。",
+  ],
   "bad request": ["That did not work. Check the numbers and try again.", "操作未成功，请检查所填数值后重试。"],
   "too large": ["{name} is over 100 MB. Send a smaller copy.", "{name} 超过 100 MB，请上传较小的文件。"],
   model: ["Model", "模型"],
@@ -34,7 +37,10 @@ const PHRASES = {
   running: ["Working…", "正在处理…"],
   "minutes left": ["about {minutes} min left", "约剩 {minutes} 分钟"],
   cancelled: ["This was cancelled. Its files are kept.", "已取消，文件仍然保留。"],
-  interrupted: ["This was interrupted when crabsight stopped. Its files are kept.", "crabsight 停止运行时此任务被中断，文件仍然保留。"],
+  interrupted: [
+    "This was interrupted when crabsight stopped. Its files are kept.",
+    "crabsight 停止运行时此任务被中断，文件仍然保留。",
+  ],
   failed: ["This could not be finished", "未能完成"],
   "state new": ["not started", "未开始"],
   "state queued": ["waiting", "排队中"],
@@ -64,10 +70,16 @@ const PHRASES = {
   male: ["Male", "公"],
   unsure: ["Unsure", "不确定"],
   share: ["Precocious", "早熟率"],
-  sizes: ["Median body {median} mm; nine in ten from {p5} to {p95} mm.", "体宽中位数 {median} 毫米，九成在 {p5} 至 {p95} 毫米之间。"],
+  sizes: [
+    "Median body {median} mm; nine in ten from {p5} to {p95} mm.",
+    "体宽中位数 {median} 毫米，九成在 {p5} 至 {p95} 毫米之间。",
+  ],
   crab: ["Crab", "蟹"],
   "no crab": ["not a crab", "不是蟹"],
-  "how to correct": ["If a class is wrong, change it under the picture. The totals follow.", "类别有误时可在图片下方更正，统计会随之更新。"],
+  "how to correct": [
+    "If a class is wrong, change it under the picture. The totals follow.",
+    "类别有误时可在图片下方更正，统计会随之更新。",
+  ],
   "show more": ["Show more", "显示更多"],
   "report.html": ["Report", "下载报告"],
   "crabs.csv": ["CSV for Excel", "下载表格"],
@@ -78,7 +90,10 @@ const PHRASES = {
   "verdict undecided": ["undecided", "无法判定"],
 
   "new training": ["← New training", "← 新建训练"],
-  "install training": ["Training is not installed. In the crabsight folder, run this and start the page again:", "训练功能尚未安装。请在 crabsight 文件夹中运行以下命令，然后重新启动："],
+  "install training": [
+    "Training is not installed. In the crabsight folder, run this and start the page again:",
+    "训练功能尚未安装。请在 crabsight 文件夹中运行以下命令，然后重新启动：",
+  ],
   "drop labelled": ["Drop a folder of photos with their labels here", "把已标注照片的文件夹拖到这里"],
   "choose a folder": ["Choose a folder", "选择文件夹"],
   "choose a zip": ["Choose a zip", "选择 zip 压缩包"],
@@ -89,7 +104,10 @@ const PHRASES = {
   problems: ["Problems", "问题"],
   problem: ["Problem", "问题"],
   file: ["File", "文件"],
-  "nothing usable": ["No labelled photo can be used. Each photo needs its label file beside it.", "没有可用的已标注照片。每张照片旁须有对应的标注文件。"],
+  "nothing usable": [
+    "No labelled photo can be used. Each photo needs its label file beside it.",
+    "没有可用的已标注照片。每张照片旁须有对应的标注文件。",
+  ],
   "start training": ["Start training", "开始训练"],
   loss: ["Training loss", "训练损失"],
   "validation AP": ["Validation AP", "验证集 AP"],
@@ -97,7 +115,10 @@ const PHRASES = {
   precision: ["Precision", "精确率"],
   recall: ["Recall", "召回率"],
   AP: ["AP", "AP"],
-  "on validation": ["On photos that were set aside from training. Try it on new crabs too.", "以上为未参与训练的照片上的结果，请再用新的蟹试一试。"],
+  "on validation": [
+    "On photos that were set aside from training. Try it on new crabs too.",
+    "以上为未参与训练的照片上的结果，请再用新的蟹试一试。",
+  ],
   "use this model": ["Use this model", "使用此模型"],
   "training check.html": ["See the labels drawn", "查看标注图（英文）"],
   "training report.html": ["Full report", "详细报告（英文）"],
@@ -108,9 +129,18 @@ const PHRASES = {
   "line starting": ["Starting…", "正在启动…"],
   "line running": ["Running", "运行中"],
   "line stopped": ["The line has been stopped.", "产线已停止。"],
-  "line camera fault": ["FAULT: no picture from the camera. Check its cable and power.", "故障：相机无画面，请检查线缆和电源。"],
-  "line wrong frame size": ["FAULT: the camera's picture is not the size that was calibrated.", "故障：相机画面尺寸与标定时不一致。"],
-  "line stalled": ["FAULT: the line's program has stopped answering. Start it again.", "故障：产线程序无响应，请重新启动。"],
+  "line camera fault": [
+    "FAULT: no picture from the camera. Check its cable and power.",
+    "故障：相机无画面，请检查线缆和电源。",
+  ],
+  "line wrong frame size": [
+    "FAULT: the camera's picture is not the size that was calibrated.",
+    "故障：相机画面尺寸与标定时不一致。",
+  ],
+  "line stalled": [
+    "FAULT: the line's program has stopped answering. Start it again.",
+    "故障：产线程序无响应，请重新启动。",
+  ],
   "line unreachable": ["FAULT: this page has lost its connection.", "故障：本页面已断开连接。"],
   "line plc down": ["FAULT: the PLC has stopped polling.", "故障：PLC 已停止读取。"],
   "line broker down": ["FAULT: the MQTT broker cannot be reached.", "故障：无法连接 MQTT 服务器。"],
@@ -130,10 +160,18 @@ const PHRASES = {
   lost: ["Results not collected", "未被读取的结果"],
 };
 
-const CLASSES_IN_CHINESE = new Map(Object.entries({
-  tail: "蟹尾", female: "母", male: "公", back: "背面",
-  precocious_female: "早熟母", precocious_male: "早熟公", normal_female: "正常母", normal_male: "正常公",
-}));
+const CLASSES_IN_CHINESE = new Map(
+  Object.entries({
+    tail: "蟹尾",
+    female: "母",
+    male: "公",
+    back: "背面",
+    precocious_female: "早熟母",
+    precocious_male: "早熟公",
+    normal_female: "正常母",
+    normal_male: "正常公",
+  }),
+);
 
 // By the kind of problem that the data check names. In English, its own message is shown.
 const PROBLEMS_IN_CHINESE = {
@@ -148,6 +186,7 @@ const PROBLEMS_IN_CHINESE = {
   "no class list": "缺少类别列表 classes.txt。",
   "out of frame": "有一个框超出了照片范围，请检查。",
   "rare class": "某个类别的样本太少，请多标注一些。",
+  resized: "照片在标注后被缩放过，标注已按比例调整。",
   "rotation put right": "标注画在未转正的照片上，已自动转正。",
   "rotation unknown": "无法确定标注是否画在转正后的照片上，请查看标注图。",
   "second label file": "同一张照片有两个标注文件，只使用了其中一个。",
@@ -169,7 +208,8 @@ export function switchLanguage() {
   localStorage.setItem("language", language);
 }
 
-export const say = (phrase, values = {}) => PHRASES[phrase][Number(language === "zh")].replace(/\{(\w+)\}/g, (_, name) => values[name]);
+export const say = (phrase, values = {}) =>
+  PHRASES[phrase][Number(language === "zh")].replace(/\{(\w+)\}/g, (_, name) => values[name]);
 
 export const className = (name) => (language === "zh" && CLASSES_IN_CHINESE.get(name)) || name;
 

@@ -1,0 +1,180 @@
+import io
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import numpy as np
+import pytest
+from peers import crabsight_process, eventually, free_port
+from starlette.testclient import TestClient
+
+import crabsight
+from crabsight.simulation.videos import write_video
+from crabsight.web import jobs, training
+from crabsight.web.guard import Guard
+from crabsight.web.serve import application
+from crabsight.web.watching import Watch
+
+CHINESE = {"Accept-Language": "zh-CN,zh;q=0.9"}
+
+
+@contextmanager
+def served(home):
+    port = free_port()
+    with (
+        crabsight_process("serve", "--port", port, "--home", home, port=port) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}/api", trust_env=False, timeout=60) as client,
+    ):
+        eventually(lambda: client.get("about").is_success)
+        yield client, process
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="module")
+def client(home):
+    with served(home) as (client, _):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def long_video(tmp_path_factory):
+    return write_video(
+        tmp_path_factory.mktemp("video") / "long.mp4", [np.zeros((48, 64, 3), np.uint8)] * 6000
+    ).read_bytes()
+
+
+def start_survey(client, files, **options):
+    job = client.post("surveys", json=options).json()["id"]
+    for name, content in files:
+        client.put(f"surveys/{job}/files", params={"name": name}, content=content).raise_for_status()
+    return job, client.post(f"surveys/{job}/start")
+
+
+def reaches(client, job, state):
+    return eventually(lambda: (described := client.get(f"surveys/{job}").json())["state"] == state and described)
+
+
+def test_eight_clients_at_once_each_get_their_own_photos_record(client, drawn, detector):
+    def ask(photo):
+        return client.post("detect", files={"file": (photo.path.name, photo.path.read_bytes())}).json()
+
+    expected = [
+        record | {"source": photo.path.name} for photo in drawn for record in crabsight.detect(photo.path, detector)
+    ]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(ask, drawn * 3)) == expected * 3
+
+
+def test_a_bad_upload_gets_a_plain_message_in_the_users_language(client, drawn):
+    cut = {"file": ("蟹.jpg", drawn[0].path.read_bytes()[:3000])}
+    english, chinese = (client.post("detect", files=cut, headers=headers) for headers in ({}, CHINESE))
+    assert (english.status_code, english.json()["detail"].startswith("蟹.jpg cannot be read")) == (400, True)
+    assert chinese.json()["detail"].startswith("无法读取照片 蟹.jpg")
+
+
+def test_uploads_over_the_limit_are_refused_with_or_without_a_length(client, home):
+    def megabytes():
+        yield b'--x\r\nContent-Disposition: form-data; name="file"; filename="a.jpg"\r\n\r\n'
+        yield from [bytes(10**6)] * 102
+
+    job = client.post("surveys", json={}).json()["id"]
+    answers = [
+        client.post("detect", files={"file": bytes(102 * 10**6)}),
+        client.post("detect", content=megabytes(), headers={"Content-Type": "multipart/form-data; boundary=x"}),
+        client.put(f"surveys/{job}/files?name=a.jpg", content=megabytes()),
+    ]
+    assert [(answer.status_code, "100 MB" in answer.text) for answer in answers] == [(413, True)] * 3
+    assert [path.name for path in (home / "surveys" / job).rglob("*")] == ["job.json"]
+
+
+@pytest.mark.parametrize(
+    "name", ["../a.jpg", "/a.jpg", "C:\\a.jpg", "a/../../b.jpg", "NUL.jpg", "a\0.jpg", "x" * 300 + ".jpg"]
+)
+def test_an_upload_cannot_leave_its_folder(client, name):
+    job = client.post("surveys", json={}).json()["id"]
+    assert client.put(f"surveys/{job}/files", params={"name": name}, content=b"x").status_code == 400
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "evil.example"},
+        {"Host": "127.0.0.1.evil.example"},
+        {"Origin": "http://evil.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+    ],
+)
+def test_foreign_hosts_and_origins_are_refused(client, headers):
+    assert (
+        client.get("models", headers=headers).status_code,
+        client.post("surveys", json={}, headers=headers).status_code,
+    ) == (403, 403)
+
+
+def test_the_network_needs_the_token_that_the_qr_code_holds(tmp_path):
+    with application(tmp_path, [], Watch(tmp_path, tmp_path), "http://192.0.2.5/?token=key") as app:
+        phone = TestClient(Guard(app, "key", "0.0.0.0"), base_url="http://192.0.2.5")
+        assert {phone.get(path).status_code for path in ("/", "/api/about", "/?token=wrong", "/?token=蟹")} == {401}
+        assert phone.get("/api/models", headers={"Authorization": "Bearer key"}).is_success
+        assert phone.get("/?token=key").url == "http://192.0.2.5/"
+        assert phone.get("/api/about").json()["qr_code"].startswith("data:image/svg")
+        assert phone.get("/api/about", headers={"Host": "evil.example"}).status_code == 403
+
+
+def test_the_interface_is_documented(client):
+    paths = client.get(client.base_url.copy_with(path="/openapi.json")).json()["paths"]
+    assert "multipart/form-data" in paths["/api/detect"]["post"]["requestBody"]["content"]
+
+
+def test_a_batch_goes_on_past_a_broken_photo_and_keeps_photos_of_one_name(client, drawn):
+    files = [("image.jpg", drawn[0].path.read_bytes()), ("坏.jpg", b"x"), ("image.jpg", drawn[1].path.read_bytes())]
+    job, _ = start_survey(client, files)
+    assert reaches(client, job, "done")["totals"]["total"] == 2
+    assert "无法读取 坏.jpg" in client.get(f"surveys/{job}/result", headers=CHINESE).json()["cautions"][0]
+    assert client.patch(f"surveys/{job}/crabs/1", json={"label": None}).json()["total"] == 1
+    assert client.patch(f"surveys/{job}/crabs/1", json={"label": "tail"}).status_code == 400
+    assert len(client.get(f"surveys/{job}/download/crabs.csv").text.splitlines()) == 2
+    assert (
+        len(zipfile.ZipFile(io.BytesIO(client.get(f"surveys/{job}/download/corrections.zip").content)).namelist()) == 2
+    )
+
+
+def test_jobs_queue_within_a_bound_and_can_be_cancelled(client, long_video):
+    started = [start_survey(client, [("long.mp4", long_video)]) for _ in range(jobs.MOST_WAITING + 2)]
+    assert [answer.status_code for _, answer in started] == [204] * (jobs.MOST_WAITING + 1) + [429]
+    for job, _ in reversed(started[:-1]):
+        client.post(f"surveys/{job}/cancel").raise_for_status()
+        reaches(client, job, "cancelled")
+
+
+def test_killing_the_server_loses_no_finished_survey_and_marks_the_interrupted_one(tmp_path, drawn, long_video):
+    with served(tmp_path) as (client, process):
+        finished, _ = start_survey(client, [("a.jpg", drawn[2].path.read_bytes())], name="早")
+        before = reaches(client, finished, "done"), client.get(f"surveys/{finished}/result").json()
+        cut_off, _ = start_survey(client, [("long.mp4", long_video)])
+        eventually(lambda: client.get(f"surveys/{cut_off}").json().get("progress", {}).get("fraction"))
+        process.kill()
+    with served(tmp_path) as (client, _):
+        interrupted, kept = client.get("surveys").json()
+        assert (interrupted["state"], (kept, client.get(f"surveys/{finished}/result").json())) == (
+            "interrupted",
+            before,
+        )
+        client.post(f"surveys/{cut_off}/start").raise_for_status()
+        reaches(client, cut_off, "running")
+
+
+def test_without_the_training_extra_it_says_how_to_install_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "find_spec", lambda name: None)
+    with application(tmp_path, [], Watch(tmp_path, tmp_path), None) as app:
+        client = TestClient(app)
+        job = client.post("/api/trainings", json={"name": "a"}).json()["id"]
+        client.post(f"/api/trainings/{job}/start")
+        assert not client.get("/api/about").json()["can_train"]
+        assert "pip install" in eventually(lambda: client.get(f"/api/trainings/{job}").json().get("reason"))
