@@ -6,14 +6,11 @@ Each photo is a different, turned and zoomed 1024x768 crop of one in PHOTOS, wit
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from measure import run_command
 
 from crabsight.core.files import write_file
 from crabsight.core.geometry import affine, rotation, warp
@@ -38,10 +35,8 @@ def main() -> None:
                 path = Path(folder, "data", f"{index}.jpg")
                 write_file(path, encode_jpeg(warp(pixels, matrix, 1024, 768)))
                 write_file(path.with_suffix(".json"), write_labelme(LabelledPhoto(path, 1024, 768, objects), path.name))
-            made, start = size, time.perf_counter()
-            command = [sys.executable, "-m", "crabsight", "data", "check", "data"]
-            _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, stdout=sys.stderr).pid, 0)
-            print(f"{size} photos: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss // 1024} MiB, status {status}")
+            made = size
+            print(f"{size} photos:", run_command("data", "check", Path(folder, "data")))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ VALIDATION_ANIMAL, DRAWN_FOR_VALIDATION = "F8", 8
 DRAWN_CRABS = [1] * 38 + [2] * 8 + [3] * 4
 EMPTY_BELTS = [0] * 24
 STEPS = 24_000
-PRUNING = {"ratio": 2, "steps": 12_000, "max_loss": 5}  # so small a validation set is that noisy
+PRUNING = {"ratio": 2, "method": "taylor", "steps": 10_000, "max_loss": 5}  # so small a validation set is that noisy
 
 
 def write_crab_free_crop(photo: LabelledPhoto, folder: Path) -> None:

@@ -16,7 +16,8 @@ Gst.init(None)
 factory = GstRtspServer.RTSPMediaFactory()
 factory.set_launch(
     f'( multifilesrc location="{folder}/%d.jpg" loop=true caps=image/jpeg,framerate={fps}/1 ! jpegdec ! videoconvert '
-    f"! x264enc tune=zerolatency speed-preset=ultrafast key-int-max={fps} bitrate=4000 threads=1 ! rtph264pay name=pay0 )"
+    f"! x264enc tune=zerolatency speed-preset=ultrafast key-int-max={fps} bitrate=4000 threads=1 "
+    "! rtph264pay name=pay0 )"
 )
 permissions, token, auth = GstRtspServer.RTSPPermissions(), GstRtspServer.RTSPToken(), GstRtspServer.RTSPAuth()
 for permission in ("media.factory.access", "media.factory.construct"):

@@ -60,7 +60,7 @@ class Board:
         page = Image.fromarray(
             np.pad(self.picture(square), [[15 * _DOTS_A_MM] * 2, [20 * _DOTS_A_MM] * 2], constant_values=255)
         )
-        note = f"Print at 100 % and glue it flat. {self.squares[0]} squares must measure {self.squares[0] * self.square_mm:g} mm."
+        note = f"Print at 100 % and glue it flat. The board must be {self.squares[0] * self.square_mm:g} mm wide."
         ImageDraw.Draw(page).text(
             (20 * _DOTS_A_MM, page.height - 10 * _DOTS_A_MM), note, 0, ImageFont.load_default(3 * _DOTS_A_MM)
         )
@@ -75,7 +75,7 @@ class Board:
             layout = self._layout(legacy=legacy)
             found, numbers, _, _ = cv2.aruco.CharucoDetector(layout).detectBoard(grey)
             if numbers is not None and len(numbers) >= _FEWEST_CORNERS:
-                mm = np.reshape(layout.getChessboardCorners(), (-1, 3))[numbers.ravel(), :2].astype(float)
+                mm = np.reshape(layout.getChessboardCorners(), (-1, 3))[numbers.ravel().astype(int), :2].astype(float)
                 views.append(
                     (numbers.ravel(), found.reshape(-1, 2).astype(float) + 0.5, mm)
                 )  # OpenCV counts from a pixel's centre

@@ -100,7 +100,7 @@ def calibrate(
 
 
 def _from_board(path: Path, board: Board, out: Path) -> tuple[tuple[int, int], Array, Array]:
-    """The photo's size and its corners. It also writes them out numbered, for the robot's millimetres to be typed in."""
+    """The photo's size and its corners, which are also written out numbered, to take the robot's millimetres."""
     photo = read_photo(path)
     if not (view := board.corners_in(photo.pixels)):
         raise CrabsightError(f"{path}: too little of the board shows. Check the light, --squares and --dictionary.")
@@ -118,7 +118,7 @@ def _from_board(path: Path, board: Board, out: Path) -> tuple[tuple[int, int], A
             ],
         )
         log.info(
-            f"For the robot's millimetres, touch corners of {picture}, type them into {sheet}, and give that as --points."
+            f"Touch corners of {picture} with the robot, type their places into {sheet}, and give that as --points."
         )
     return (photo.width, photo.height), pixels, mm
 
@@ -128,7 +128,7 @@ def _require_usable(source: Path, names: Sequence[str], pixels: Array, mm: Array
         raise CrabsightError(f"{source}: has {len(pixels)} points. Give at least {FEWEST_POINTS}; nine are usual.")
     if (outside := ((pixels < 0) | (pixels > size)).any(axis=1)).any():
         raise CrabsightError(
-            f"{source}, {names[outside.argmax()]}: outside a frame of {size[0]}x{size[1]}. Check u, v and the size."
+            f"{source}, {names[int(outside.argmax())]}: outside a frame of {size[0]}x{size[1]}. Check u and v."
         )
     if not all(
         len(one) >= FEWEST_POINTS and spans_a_plane(one) for one in (np.unique(pixels, axis=0), np.unique(mm, axis=0))
@@ -153,5 +153,5 @@ def _require_consistent(source: Path, names: Sequence[str], pixels: Array, mm: A
         culprit = (
             min(everything, key=lambda index: misfit(everything != index)) if len(mm) > FEWEST_POINTS + 1 else None
         )
-        hint = "Check that no two are swapped." if culprit is None else f"Check {names[culprit]} first."
+        hint = "Check that no two are swapped." if culprit is None else f"Check {names[int(culprit)]} first."
         raise CrabsightError(f"{source}: the points do not lie on one plane as a camera sees it. {hint}")

@@ -34,7 +34,9 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         warnings.filterwarnings("ignore", "Constant folding")  # of padding; the runtimes fold it instead
-        warnings.simplefilter("ignore", torch.jit.TracerWarning)  # that a square network's sizes become constants
+        warnings.filterwarnings(
+            "ignore", "Converting a tensor|torch.tensor results"
+        )  # a square network's sizes are fixed
         torch.onnx.export(
             _WithScores(network).eval(),
             (torch.zeros(1, framing.input_size, framing.input_size, 3, dtype=torch.uint8),),

@@ -17,7 +17,7 @@ from crabsight.models.network import Network
 from crabsight.models.size import gflops
 from crabsight.training.hardware import choose_device
 from crabsight.training.loop import Course, Progress
-from crabsight.training.losses import LOSSES
+from crabsight.training.losses import LOSSES, Loss
 from crabsight.training.losses.distil import distillation_loss
 from crabsight.training.losses.lesson import Lesson
 from crabsight.training.weights import Model
@@ -51,7 +51,7 @@ class Pruning:
 
         def train() -> Model:
             log.info(f"Sparse training, for {self.method}.")
-            losses = [LOSSES[network.config.family], sparsity(network, choose_device())]
+            losses: list[Loss] = [LOSSES[network.config.family], sparsity(network, choose_device())]
             return self.course.fit(model, plan(), _checkpoint_of(file), losses)
 
         return _kept_in(file, train)
@@ -68,7 +68,7 @@ class Pruning:
             narrow = _kept_in(file.with_suffix(".cut"), lambda: self.cut(prepared, ratio))
             log.info(f"Cut {narrow.info.trained_on['pruned']}. Fine-tuning.")
             teacher = copy.deepcopy(self.dense.network)
-            losses = [LOSSES[teacher.config.family], partial(distillation_loss, teacher)]
+            losses: list[Loss] = [LOSSES[teacher.config.family], partial(distillation_loss, teacher)]
             return self.course.fit(narrow, plan(), _checkpoint_of(file), losses)
 
         recovered = _kept_in(file, train)

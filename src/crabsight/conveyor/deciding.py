@@ -173,7 +173,7 @@ class Decider:
         }
         if sorting := self._settings.sorting:
             gate = sorting.gates.get(track.label if placed else "unsure")
-            travel = gate and gate.at_mm - point @ rotation(sorting.belt_heading)[:, 0]
+            travel = gate.at_mm - point @ rotation(sorting.belt_heading)[:, 0] if gate else None
             result |= {
                 "gate": gate.gate if gate else 0,
                 "delay_ms": None if travel is None else round(1000 * travel / sorting.belt_speed),
@@ -184,5 +184,5 @@ class Decider:
 def _same_heading(first: Sighting, second: Sighting) -> bool:
     if first.axis is None or second.axis is None:
         return True
-    one, other = (np.diff(sighting.axis, axis=0)[0] for sighting in (first, second))  # type: ignore[arg-type]
+    one, other = first.axis[1] - first.axis[0], second.axis[1] - second.axis[0]
     return bool(one @ other >= _SAME_HEADING * np.hypot(*one) * np.hypot(*other))

@@ -60,13 +60,15 @@ class Health:
     def check_sizes(self, crabs: Detections, size: Array) -> None:
         crabs = crabs[shows_whole(crabs.boxes, size) & np.isin(crabs.labels, [*self._trained_sizes])]
         for label, share in zip(crabs.labels, np.sqrt(areas(crabs.boxes)) / size.max(), strict=True):
-            self._sizes.append(share / np.clip(share, *self._trained_sizes[label]))
+            least, greatest = self._trained_sizes[label]
+            self._sizes.append(share / min(max(share, least), greatest))
         if len(self._sizes) >= _SIZES_JUDGED:
             typical, self._sizes = np.median(self._sizes), []
             odd = "smaller" if typical < 1 else "larger" if typical > 1 else None
             if odd and odd != self._odd_size:
                 log.warning(
-                    f"Crabs appear {odd} than any that the model trained on. Move the camera, or train on frames from this line."
+                    f"Crabs appear {odd} than any that the model trained on. "
+                    "Move the camera, or train on frames from this line."
                 )
             self._odd_size = odd
 

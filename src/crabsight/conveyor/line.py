@@ -1,5 +1,6 @@
 """Run a line: frames in, one result for each crab out."""
 
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -40,19 +41,20 @@ def line(
 
     `source` may also be RGB arrays. `options` are the fields of `LineSettings`, and override the TOML file `settings`.
     """
-    named = source is None or isinstance(source, str | int | Path)
-    chosen = load_settings(
-        settings and Path(settings), source=str(source) if named and source is not None else None, **options
-    )
-    frames = None if named else played(((at / _ARRAY_RATE, one) for at, one in enumerate(source)), paced=False)  # type: ignore[arg-type]
-    return Line(chosen).run(frames)
+    file = Path(settings) if settings else None
+    if source is None or isinstance(source, str | int | os.PathLike):
+        return Line(load_settings(file, source=None if source is None else str(source), **options)).run()
+    timed = ((index / _ARRAY_RATE, pixels) for index, pixels in enumerate(source))
+    return Line(load_settings(file, **options)).run(played(timed, paced=False))
 
 
 class Line:
     """Everything that can be wrong with the settings is found on construction, before anything starts."""
 
     def __init__(self, settings: LineSettings, calibration: Calibration | None = None) -> None:
-        if not (calibration := calibration or (settings.calibration and Calibration.load(settings.calibration))):
+        if calibration is None and settings.calibration:
+            calibration = Calibration.load(settings.calibration)
+        if calibration is None:
             raise CrabsightError("A line needs a --calibration. Make one with `crabsight calibrate`, or try --demo.")
         self._settings, self._size = settings, calibration.size
         self._detector = detector = Detector(settings.model)

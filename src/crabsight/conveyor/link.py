@@ -27,8 +27,8 @@ class Link:
         answer = json.loads(self._from.readline() or "{}")
         if name := answer.get("refused"):
             raise CrabsightError(
-                f"Setting {name}: cannot listen on {settings.host}:{getattr(settings, name)}. Check that the host is this "
-                "computer's and the port is free. Ports under 1024 need special rights."
+                f"Setting {name}: cannot listen on {settings.host}:{getattr(settings, name)}. Check that the host "
+                "is this computer's and the port is free. Ports under 1024 need special rights."
             )
         self.ports = answer.get("ports", {})
         threading.Thread(target=self._listen, daemon=True).start()

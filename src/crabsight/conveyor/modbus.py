@@ -32,7 +32,7 @@ class ModbusServer:
         )
         await server.serve_forever(background=True)
         self._server = server
-        return server.transport.sockets[0].getsockname()[1]  # type: ignore[union-attr,attr-defined]
+        return server.transport.sockets[0].getsockname()[1]  # type: ignore[attr-defined]
 
     def _on_connection(self, _opened: bool) -> None:
         """A PLC that restarts may have acted on the result it last read, so that is never shown again."""

@@ -1,4 +1,4 @@
-"""A folder through which a page can watch the line. It is written whether or not anyone looks, so looking costs nothing."""
+"""A folder through which a page can watch the line. It is written whether or not anyone looks."""
 
 import json
 import time

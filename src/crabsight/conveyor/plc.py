@@ -31,7 +31,7 @@ def simulate_plc(
                 values = registers.decode(block.registers)
                 now = STATES[values["state"]]
                 if values["id"]:
-                    result = _readable(values)
+                    result = _readable(values) | {"read_at": round(time.monotonic(), 4)}
                     client.write_register(registers.ACKNOWLEDGE, values["id"])
                 elif trigger_every and time.monotonic() >= next_trigger:
                     trigger, next_trigger = (

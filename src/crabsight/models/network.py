@@ -62,10 +62,10 @@ def feature_extractor(name: str, strides: Sequence[int], imagenet: Mapping[str, 
         raise ValueError("timm has no model of that name")
     stages = tuple(stride.bit_length() - 7 for stride in strides)  # counted back from stride 32, which is -1
     backbone = timm.create_model(name, features_only=True, out_indices=stages, feature_cls="getter")
-    if backbone.feature_info.reduction() != list(strides):  # type: ignore[operator,union-attr]
+    if backbone.feature_info.reduction() != list(strides):
         raise ValueError(f"it has no stages at strides {', '.join(map(str, strides))}")
     if imagenet is not None:
-        for key, tensor in backbone.model.state_dict().items():  # type: ignore[union-attr]
+        for key, tensor in backbone.model.state_dict().items():
             if imagenet[key].shape != tensor.shape:
                 raise KeyError(key)
             tensor.copy_(imagenet[key])

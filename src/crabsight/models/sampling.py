@@ -32,7 +32,7 @@ class DeformableConv(nn.Conv2d):
         for parameter in self.predictor.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor) -> Tensor:
         predicted = self.predictor(x).to(self.weight.dtype)
         height, width = int(predicted.shape[2]), int(predicted.shape[3])
         rows, columns = pixel_grid(height, width, predicted)

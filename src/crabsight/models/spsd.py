@@ -163,7 +163,10 @@ class Head(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         x = self.features(x)
-        x = precisely(self.read, x) if self.added is None else precisely(self.read, x + self.added) * self.factor
+        if self.added is None or self.factor is None:
+            x = precisely(self.read, x)
+        else:
+            x = precisely(self.read, x + self.added) * self.factor
         x = x.flatten(2).unflatten(1, (3, -1)).transpose(2, 3)  # (batch, anchors, cells, numbers)
         doubled = 2 * x[..., :4].sigmoid()
         centre, half_size = doubled[..., :2] - 1, doubled[..., 2:].square() * (self.anchors / 2)

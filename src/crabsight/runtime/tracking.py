@@ -50,7 +50,7 @@ class Track:
 
 
 def shows_whole(boxes: Array, size: Array) -> Array:
-    return ~_cut_sides(boxes, size).any(axis=1)
+    return _cut_sides(boxes, size).sum(axis=1) == 0
 
 
 def clarity(found: Detections, size: Array) -> Array:
@@ -69,13 +69,12 @@ class Tracker:
         self.travel = np.zeros(2)  # the sum of the common shifts that were seen, in pixels
 
     def update(self, found: Detections, size: Array, time: float) -> tuple[list[Track | None], list[Track]]:
-        """The track of each detection in a frame of `size` (width, height), and the confirmed tracks that have ended."""
+        """The track of each detection in a frame of `size` (width, height), and confirmed tracks that have ended."""
         elapsed, self._time = max(time - self._time, 1e-3), time
         shift = self._common_shift(found, size, elapsed)
-        for track in self.tracks:
-            track.box = track.box + np.tile(shift + track.velocity * elapsed, 2)
-            track.velocity = track.velocity * 0.7
-            track.misses += 1
+        for one in self.tracks:
+            one.box = one.box + np.tile(shift + one.velocity * elapsed, 2)
+            one.velocity, one.misses = one.velocity * 0.7, one.misses + 1
         owners = self._match(found, size)
         for index, weight in enumerate(clarity(found, size).tolist()):
             box, strong = found.boxes[index], bool(found.scores[index] >= self._threshold)

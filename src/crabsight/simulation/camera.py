@@ -47,6 +47,6 @@ class Camera:
         source = (self.to_mm(centres) * pixels_a_mm - 0.5).reshape(height, width, 2).astype(np.float32)
         grey = cv2.remap(
             cv2.GaussianBlur(picture, (0, 0), 0.2 * pixels_a_mm), source, None, cv2.INTER_LINEAR, borderValue=(255,)
-        )  # type: ignore[call-overload]
+        )
         noisy = 25 + 0.8 * grey + 3 * rng.standard_normal(grey.shape, np.float32)
         return cv2.cvtColor(noisy.clip(0, 255).astype(np.uint8), cv2.COLOR_GRAY2RGB)

@@ -41,7 +41,7 @@ def write_juvenile_photos(
     written = []
     for index in range(photos):
         rng = np.random.default_rng([seed, index])
-        crabs = [replace(one, width=one.width * zoom) for one in juveniles(rng.integers(10, 40), 0.5, rng, size)]
+        crabs = [replace(one, width=one.width * zoom) for one in juveniles(int(rng.integers(10, 40)), 0.5, rng, size)]
         pixels, objects = draw_scene(crabs, *size, rng)
         boxes = np.array([one.box for one in objects])
         hidden = np.triu(overlaps(boxes, boxes), 1).sum(axis=1) / areas(boxes)

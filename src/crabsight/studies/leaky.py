@@ -15,7 +15,7 @@ from crabsight.training.photometric import distort
 from crabsight.training.recipes import RECIPES
 
 _COPIES = 3  # 750 photos became 3,000
-_DECK: tuple[Split, ...] = ("train",) * 7 + ("valid", "test", "test")  # type: ignore[assignment]
+_DECK: tuple[Split, ...] = ("train",) * 7 + ("valid", "test", "test")
 
 
 def leaky_split(photos: Sequence[LabelledPhoto], folder: Path, seed: int) -> list[list[LabelledPhoto]]:

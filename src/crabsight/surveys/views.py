@@ -58,7 +58,7 @@ class Looker:
                 _sighted(Frame(source, None, 0, photo), found, index),
                 unsure=bool(found.uncertain[index] or found.scores[index] < threshold),
             )
-            crabs.append(replace(crab, crop=self.crops and self.crops.add(crop_of(photo, found.boxes[index]))))
+            crabs.append(replace(crab, crop=self.crops.add(crop_of(photo, found.boxes[index])) if self.crops else None))
         return View(source, "photo", crabs, colours=_colours(photo.pixels) if len(crabs) >= 3 else None)
 
     def at_frames(
@@ -109,7 +109,7 @@ class _Following:
                 self._best[track] = (
                     weight,
                     _sighted(frame, found, index),
-                    self._crops and crop_of(photo, found.boxes[index]),
+                    crop_of(photo, found.boxes[index]) if self._crops else None,
                 )
         self._census.add(frame.seconds, self._tracker.tracks)
         self._pass(ended, to_end=False)

@@ -49,11 +49,11 @@ _PHRASES = {
         "按同一水箱处理：取蟹最多的画面计数，各画面不相加。",
     ),
     "mode belt": (
-        "Taken as a belt: each crab passes once and counts once.",
+        "Taken as a belt: each crab counts once, as it passes.",
         "按传送带处理：每只蟹经过一次，计数一次。",
     ),
     "share": (
-        "Precocious share: {percent:.1f} %. With unsure crabs either way, its 95 % interval is {low:.1f} to {high:.1f} %.",
+        "Precocious share: {percent:.1f} %. Its 95 % interval, with unsure crabs, is {low:.1f} to {high:.1f} %.",
         "早熟率：{percent:.1f}%。计入不确定的蟹后，95% 置信区间为 {low:.1f}% 至 {high:.1f}%。",
     ),
     "no classes": (

@@ -70,7 +70,7 @@ def inspect_routes(models: Models) -> APIRouter:
     def detect(
         file: UploadFile, model: str | None = None, min_score: Annotated[float | None, Query(ge=0, le=1)] = None
     ) -> dict[str, Any]:
-        """One detect record, in pixels of the upright full-size photo. `min_score` is by default the model's threshold."""
+        """A detect record, in pixels of the upright photo. `min_score` is by default the model's threshold."""
         detector = models.detector(model)
         with decoding:
             photo = decoded(file, detector.info.framing.decode_size)

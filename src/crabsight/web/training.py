@@ -86,7 +86,7 @@ def _train(job: Job, running: Running) -> dict[str, Any]:
         job.result,
         str(job.read()["minutes"]),
     ]
-    history = []
+    history: list[dict[str, Any]] = []
     with subprocess.Popen(command, stdout=subprocess.PIPE) as worker:  # type: ignore[arg-type]
         try:
             for message in map(json.loads, worker.stdout or ()):

@@ -98,7 +98,7 @@ function learning(job) {
     location.hash = "inspect";
   };
   return [
-    figures(["precision", "recall", "AP"].map((name) => [say(name), `${job.figures[name].toFixed(1)}%`])),
+    figures(["precision", "recall", "AP"].map((name) => [say(name), `${job.figures[name].toFixed(0)}%`])),
     el("p", { class: "faint" }, say("on validation")),
     charts,
     el(
