@@ -83,9 +83,8 @@ def main() -> None:
     repeats = sum(abs(a["size_mm"] - b["size_mm"]) < 5 and b["clock"] - a["clock"] < 1 for a, b in pairwise(picks))
     oldest = max(one["age_ms"] for one in read if one["status"] == "pick")
     print(f"{len(picks)} picks, {repeats} of them of the crab just picked; counts {status['counts']}")
-    print(
-        f"The PLC read {len(read)} results, {len(read) - len({one['id'] for one in read})} twice; oldest pick {oldest} ms"
-    )
+    twice = len(read) - len({one["id"] for one in read})
+    print(f"The PLC read {len(read)} results, {twice} of them twice; the oldest pick was {oldest} ms old")
     print(f"Password in the log: {'s3cret' in log}")
 
 

@@ -124,7 +124,7 @@ def test_the_board_prints_at_its_true_size_within_a4(command, tmp_path):
 
 
 def mistyped(mm):
-    return mm + np.eye(len(mm), 2, -5) * (90, 0)
+    return mm + np.eye(len(mm), 2, -5) * (8, 0)
 
 
 @pytest.mark.parametrize(
@@ -149,6 +149,7 @@ def test_points_that_cannot_be_right_are_refused(tmp_path, pixels, change, messa
     "content",
     [
         "\ufeffU, V, X_mm, Y_mm\r\n\r\n1.5, 2, 3, -4\r\n,,,\r\n".encode(),
+        "sep=;\nBelt 2\nu;v;x_mm;y_mm\n\uff11.5;2;3;\u22124\n".encode(),
         b"y_mm;x_mm;u;v\n-4;3;1,5;2\n",
         "备注,u,v,x_mm,y_mm\n左上角,1.5,2,3,-4\n未触碰,7,8,,\n".encode("gbk"),
         "u\tv\tx_mm\ty_mm\r\n1.5\t2\t3\t-4\r\n".encode("utf-16"),

@@ -10,7 +10,7 @@ from helpers import detections
 
 import crabsight
 from crabsight.conveyor.deciding import Decider
-from crabsight.conveyor.frames import Frame, watched_folder, without_secrets
+from crabsight.conveyor.frames import Fault, Folder, Frame, without_secrets
 from crabsight.conveyor.health import Health
 from crabsight.conveyor.keeping import Keeper
 from crabsight.conveyor.settings import load_settings
@@ -182,20 +182,47 @@ def test_flags_override_the_file_whose_paths_count_from_its_folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "url", ["rtsp://me:s3cret@cam:554/a", "rtsp://me:s3@c/r#et@cam/a", "rtsp://cam/user=me&password=s3cret"]
+    ("source", "shown"),
+    [
+        ("rtsp://me:s3cret@cam:554/a", "rtsp://cam"),
+        ("rtsp://cam/user=me&password=s3cret", "rtsp://cam"),
+        ("rtsp://me:s3@c/r#et@cam/a", "rtsp://..."),
+        ("rtsp://cam/a?password=s3@cret", "rtsp://..."),
+        ("me:s3cret@cam/a", "cam"),
+    ],
 )
-def test_only_a_cameras_host_is_ever_shown(url):
-    assert without_secrets(url) == "rtsp://cam"
+def test_at_most_a_cameras_host_is_shown(source, shown):
+    assert without_secrets(source) == shown
 
 
-def test_a_watched_folder_gives_new_photos_once_and_waits_for_one_that_is_being_copied(tmp_path):
-    photo = encode_jpeg(np.random.default_rng(0).integers(256, size=(48, 64, 3), dtype=np.uint8))
-    (tmp_path / "old.jpg").write_bytes(photo)
-    frames = watched_folder(tmp_path)
-    (tmp_path / "new.jpg").write_bytes(photo[:900])
-    assert list(islice(frames, 3)) == [None] * 3
-    (tmp_path / "new.jpg").write_bytes(photo)
-    assert [frame.index for frame in islice(frames, 4) if frame] == [0]
+def test_a_watched_folder_gives_each_new_photo_once(tmp_path):
+    first, second = (
+        encode_jpeg(np.random.default_rng(seed).integers(256, size=(48, 64, 3), dtype=np.uint8)) for seed in (0, 1)
+    )
+    write_file((folder := tmp_path / "camera") / "old.jpg", first)
+    items = Folder(folder).frames()
+
+    def arrivals():
+        return [
+            item.index if isinstance(item, Frame) else "fault"
+            for item in islice(items, 5)
+            if isinstance(item, Frame | Fault)
+        ]
+
+    (folder / "image.jpg").write_bytes(first[:900])
+    assert arrivals() == []  # it is still being copied
+    for content, expected in ((first, [0]), (first, []), (second, [1])):
+        (folder / "image.jpg").write_bytes(content)
+        assert arrivals() == expected
+    folder.rename(tmp_path / "away")
+    assert "fault" in arrivals()
+    (tmp_path / "away").rename(folder)
+    assert arrivals() == []
+
+
+def test_lone_crabs_that_move_more_than_their_own_length_a_frame_get_their_results():
+    frames = [rows for _ in range(5) for rows in [*(crab_at(x) for x in range(130, 1200, 240)), [], [], []]]
+    assert [result["status"] for result in decide(frames)] == ["pick"] * 5
 
 
 def test_kept_frames_stay_within_the_quota_and_corrected_ones_are_never_deleted(tmp_path, detector):

@@ -74,6 +74,12 @@ def test_a_belt_video_counts_each_crab_once_and_writes_every_file(belt, tmp_path
         crabsight.survey(video, out=tmp_path)
 
 
+def test_photos_of_a_belt_are_frames_in_order_of_their_numbers(belt, tmp_path):
+    for index, frame in enumerate(Video(belt[0])):
+        write_file(tmp_path / f"{index}.jpg", encode_jpeg(frame))
+    assert crabsight.survey(tmp_path, mode="belt")["counts"] == tally(one.label for one in belt[1])
+
+
 def test_a_tank_video_is_recognised_and_two_of_it_are_not_added_up(tank, tmp_path):
     survey = crabsight.survey(tank)
     assert (survey["mode"], survey["counts"]) == ("tank", tally(one.label for one in TANK))
@@ -120,6 +126,7 @@ def test_names_stay_text_in_the_csv_and_the_report(tmp_path):
     photo = encode_jpeg(draw_scene([replace(TANK[4], width=380)], 1280, 960, np.random.default_rng(0))[0])
     write_file(tmp_path / "in" / "=SUM(1)母蟹&amp;.jpg", photo)
     crabsight.survey(tmp_path / "in", out=tmp_path / "out", relative_to=tmp_path / "in")
+    assert crabsight.survey(tmp_path)["total"] == 1  # not its own crop too
     assert (tmp_path / "out/crabs.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     with (tmp_path / "out/crabs.csv").open(encoding="utf-8-sig") as file:
         assert next(csv.DictReader(file))["File"] == "'=SUM(1)母蟹&amp;.jpg"
@@ -137,11 +144,11 @@ def test_corrections_change_the_totals_and_become_labels(tank, detector, tmp_pat
     assert Counter(shape["label"] for shape in shapes if shape["label"] in BODIES) == {"male": 3, "female": 2}
 
 
-def survey_of(precocious, normal, unsure, limit, names=("早熟母", "非早熟")):
+def survey_of(precocious, normal, unsure, limit, names=("早熟母", "非早熟"), complete=True):
     kinds = [(names[0], False)] * precocious + [(names[1], False)] * normal + [(names[1], True)] * unsure
     crabs = [{"label": label, "unsure": doubt, "size_mm": None} for label, doubt in kinds]
     classes = {name: vars(class_from_name(name)) for name in names}
-    return summarised({"crabs": crabs, "classes": classes, "limit_percent": limit, "notes": []})
+    return summarised({"crabs": crabs, "classes": classes, "limit_percent": limit, "notes": [], "complete": complete})
 
 
 @pytest.mark.parametrize(
@@ -150,6 +157,7 @@ def survey_of(precocious, normal, unsure, limit, names=("早熟母", "非早熟"
 )
 def test_the_verdict_follows_the_interval_with_unsure_crabs_either_way(counts, verdict):
     assert survey_of(*counts, limit=10)["verdict"] == verdict
+    assert survey_of(*counts, limit=10, complete=False)["verdict"] == "undecided"
 
 
 def test_a_model_without_a_normal_class_gives_counts_but_no_share():

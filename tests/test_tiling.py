@@ -26,6 +26,11 @@ def test_tiles_are_chosen_only_for_small_objects_in_large_photos(photo, side, ti
     assert choose_framing(photos, infer_classes(photos)).tiling == tiling
 
 
+def test_large_bodies_lower_the_scale_of_the_tiles_but_do_not_cancel_them():
+    photos = [labelled("a", ("female", [0, 0, 400, 400]), ("tail", [0, 0, 45, 45]), size=(4032, 3024))]
+    assert choose_framing(photos, infer_classes(photos), 640, (8, 16, 32)).tiling == Tiling(2528, 160)
+
+
 @given(st.integers(1, 1200))
 def test_tiles_cover_a_photo_once_and_keep_their_margins(height):
     cells, chosen = photo_cells(1200, height, FRAMING)

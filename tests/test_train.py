@@ -21,6 +21,8 @@ from crabsight.runtime.backends import BACKENDS
 from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.simulation.scenes import write_scenes
 from crabsight.training import loop
+from crabsight.training.run_folder import RunFolder
+from crabsight.training.run_photos import RunPhotos
 from crabsight.training.settings import Settings
 from crabsight.training.start import first_model
 from crabsight.training.trainer import Trainer
@@ -107,6 +109,22 @@ def test_a_run_exports_again_and_starts_another(command, run, drawn_folder, tmp_
     assert first == second
 
 
+def test_a_test_photo_never_takes_the_place_of_a_training_photo_of_its_name(drawn, tmp_path):
+    for index, photo in enumerate(drawn[:9]):
+        for suffix in (".jpg", ".json"):
+            path = tmp_path / "moved/top" / ("train", "valid", "test")[index % 3] / f"{index // 3}{suffix}"
+            write_file(
+                path,
+                photo.path.with_suffix(suffix).read_bytes().replace(photo.name.encode(), f"{index // 3}.jpg".encode()),
+            )
+    split = {f"{part}/{number}.jpg": part for part in ("train", "valid") for number in range(4)}
+    (run := RunFolder(tmp_path / "run")).begin({"split": split, "images": None, "encoding": None})
+    photos = RunPhotos.of_run(run, crabsight.Detector().info, tmp_path / "moved", None)
+    assert {photo.name: photo.split for photo in [*photos.training, *photos.validation]}.keys() == {
+        f"top/{name}" for name in split if "3" not in name
+    }
+
+
 def test_an_int8_model_that_loses_accuracy_is_not_kept(bundled, drawn, tmp_path, monkeypatch):
     quantise, dark = exporting.quantise, np.full((96, 96, 3), 114, np.uint8)
     monkeypatch.setattr(exporting, "quantise", lambda graph, views: quantise(graph, [dark]))  # ranges far too narrow
@@ -175,7 +193,7 @@ def test_a_pickled_checkpoint_is_refused(run, tmp_path):
         ({"preset": "paper"}, "no preset 'paper'"),
         ({"model": "spsd", "input_size": 208}, "multiple of 32"),
         ({"model": "spsd", "start": "imagenet"}, "no ImageNet backbone"),
-        ({"model": "spsd", "start": "bundled"}, "no kind of spsd"),
+        ({"model": "spsd", "start": "bundled"}, "is edge, not spsd"),
         ({"model": "spsd", "switches": {"cbam": "on"}}, "slim_neck, pconv, simam"),
         ({"model": "rtnet", "switches": {"neck": "pan"}}, "fpn, pafpn, bifpn, asff"),
         ({"model": "rtnet", "switches": {"p": "nan"}}, "a number above 0"),

@@ -48,9 +48,9 @@ def long_video(tmp_path_factory):
     ).read_bytes()
 
 
-def start_survey(client, files, **options):
+def start_survey(client, uploads, **options):
     job = client.post("surveys", json=options).json()["id"]
-    for name, content in files:
+    for name, content in uploads:
         client.put(f"surveys/{job}/files", params={"name": name}, content=content).raise_for_status()
     return job, client.post(f"surveys/{job}/start")
 
@@ -134,9 +134,10 @@ def test_the_interface_is_documented(client):
 
 def test_a_batch_goes_on_past_a_broken_photo_and_keeps_photos_of_one_name(client, drawn):
     files = [("image.jpg", drawn[0].path.read_bytes()), ("坏.jpg", b"x"), ("image.jpg", drawn[1].path.read_bytes())]
-    job, _ = start_survey(client, files)
+    job, _ = start_survey(client, files, files=[*(name for name, _ in files), "lost.jpg", "notes.txt"])
     assert reaches(client, job, "done")["totals"]["total"] == 2
-    assert "无法读取 坏.jpg" in client.get(f"surveys/{job}/result", headers=CHINESE).json()["cautions"][0]
+    lost, broken, _ = client.get(f"surveys/{job}/result", headers=CHINESE).json()["cautions"]
+    assert ("1 个文件未能上传" in lost, "无法读取 坏.jpg" in broken) == (True, True)
     assert client.patch(f"surveys/{job}/crabs/1", json={"label": None}).json()["total"] == 1
     assert client.patch(f"surveys/{job}/crabs/1", json={"label": "tail"}).status_code == 400
     assert len(client.get(f"surveys/{job}/download/crabs.csv").text.splitlines()) == 2

@@ -1,6 +1,7 @@
 """Make a calibration from board photos, from points that the robot touched, or from both."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import cv2
 import numpy as np
 
 from crabsight.calibration.board import Board, learn_lens
-from crabsight.calibration.fitting import FEWEST_POINTS, Fit, best_fit, lifted, spans_a_plane
+from crabsight.calibration.fitting import FEWEST_POINTS, Fit, best_fit, lifted, misfit, spans_a_plane
 from crabsight.calibration.mapping import Calibration
 from crabsight.calibration.pictures import error_map, numbered_corners
 from crabsight.calibration.points import COLUMNS, read_points
@@ -20,6 +21,7 @@ from crabsight.core.tables import write_csv
 from crabsight.runtime.sources import list_sources
 
 _WORST_MISFIT = 0.015  # of the points' span: no lens bends so much, so a number is wrong
+_WORST_SLIP = 0.003  # the same, for a misfit that one point alone causes
 
 
 def calibrate(
@@ -77,7 +79,7 @@ def calibrate(
 
     _require_usable(source, names, pixels, mm, size)
     fit, errors = best_fit(pixels, mm, size, lens)
-    _require_consistent(source, names, pixels, mm, fit)
+    _require_consistent(source, names, pixels, mm, fit, errors, partial(misfit, size=size, lens=lens, count=len(mm)))
     lengths = np.hypot(*errors[np.isfinite(errors[:, 0])].T)
     if not len(lengths):
         log.warning("So few points cannot be checked, and ignore the lens. Touch nine or more, out to the corners.")
@@ -138,20 +140,23 @@ def _require_usable(source: Path, names: Sequence[str], pixels: Array, mm: Array
         )
 
 
-def _require_consistent(source: Path, names: Sequence[str], pixels: Array, mm: Array, fit: Fit) -> None:
-    def misfit(kept: Array) -> float:
-        straight = fit.lens.straightened(pixels[kept])
-        plane = cv2.findHomography(straight, mm[kept])[0]
-        return (
-            np.inf if plane is None else float(np.hypot(*(Fit(fit.lens, plane).to_mm(pixels[kept]) - mm[kept]).T).max())
-        )
-
-    everything = np.arange(len(mm))
+def _require_consistent(
+    source: Path,
+    names: Sequence[str],
+    pixels: Array,
+    mm: Array,
+    fit: Fit,
+    errors: Array,
+    worst: Callable[[Array, Array], float],
+) -> None:
+    """Refuse points that fit badly, or far better without one of them."""
+    span, with_all, hint = np.hypot(*np.ptp(mm, axis=0)), worst(pixels, mm), "Check that no two are swapped."
+    slipped = False
+    if with_all > _WORST_SLIP * span and len(mm) > FEWEST_POINTS + 1:
+        suspects = np.argsort(-np.hypot(*errors.T))[:9].tolist()
+        without, culprit = min((worst(np.delete(pixels, at, 0), np.delete(mm, at, 0)), at) for at in suspects)
+        slipped, hint = len(mm) >= 8 and without < with_all / 5, f"Check {names[culprit]} first."
     # A plane seen from one side keeps every point on one side of its horizon.
     depths = np.column_stack([fit.lens.straightened(pixels), np.ones(len(mm))]) @ fit.plane[2]
-    if misfit(everything) > _WORST_MISFIT * np.hypot(*np.ptp(mm, axis=0)) or depths.min() * depths.max() <= 0:
-        culprit = (
-            min(everything, key=lambda index: misfit(everything != index)) if len(mm) > FEWEST_POINTS + 1 else None
-        )
-        hint = "Check that no two are swapped." if culprit is None else f"Check {names[int(culprit)]} first."
+    if slipped or with_all > _WORST_MISFIT * span or depths.min() * depths.max() <= 0:
         raise CrabsightError(f"{source}: the points do not lie on one plane as a camera sees it. {hint}")

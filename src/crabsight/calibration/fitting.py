@@ -58,6 +58,15 @@ def best_fit(pixels: Array, mm: Array, size: tuple[int, int], lens: Lens | None)
     return chosen(pixels, mm), errors
 
 
+def misfit(pixels: Array, mm: Array, size: tuple[int, int], lens: Lens | None, count: int) -> float:
+    """The worst residual in mm, with a lens so plain for `count` points that it cannot bend to a wrong one."""
+    if not spans_a_plane(mm):
+        return np.inf
+    terms = 4 if count >= 16 else int(count >= 8)
+    fit = _fit_plane(lens, pixels, mm) if lens else _fit_lens_too(size, terms, pixels, mm)
+    return float(np.hypot(*(fit.to_mm(pixels) - mm).T).max())
+
+
 def lifted(fit: Fit, pixels: Array, height: float, camera_height: float | None) -> Array:
     """The plane `height` mm nearer to the camera. Without `camera_height`, the lens must have its true focal length."""
     straight, matrix = fit.lens.straightened(pixels), fit.lens.matrix.copy()

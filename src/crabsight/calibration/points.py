@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,11 @@ MOST_POINTS = 2000
 def read_points(path: Path) -> tuple[list[int], Array, Array]:
     """Line numbers, pixels and millimetres. Rows without millimetres are corners that were not touched."""
     try:
-        text = read_text(path)
+        text = unicodedata.normalize("NFKC", read_text(path)).replace("\u2212", "-")  # full-width digits, a true minus
     except MalformedError as error:
         raise CrabsightError(f"{path}: {error}. Save it as CSV.") from None
     # Excel separates with semicolons where decimals have commas.
-    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    separator = max(",;\t", key=next((line for line in text.lower().splitlines() if "x_mm" in line), "").count)
     rows = (
         (line, [cell.strip() for cell in row])
         for line, row in enumerate(csv.reader(io.StringIO(text, newline=None), delimiter=separator), 1)
@@ -30,9 +31,11 @@ def read_points(path: Path) -> tuple[list[int], Array, Array]:
     rows = (one for one in rows if any(one[1]))
     lines, numbers = [], []
     try:
-        header = [name.lower() for name in next(rows, (0, []))[1]]
+        header = next((names for _, row in rows if "x_mm" in (names := [name.lower() for name in row])), [])
         if any(header.count(name) != 1 for name in COLUMNS):
-            raise CrabsightError(f"{path}: its first line must name the columns {','.join(COLUMNS)}, each once.")
+            raise CrabsightError(
+                f"{path}: a line above the numbers must name the columns {','.join(COLUMNS)}, each once."
+            )
         for line, row in rows:
             cells = [dict(zip(header, row, strict=False)).get(name, "") for name in COLUMNS]
             if any(cells[2:]):
@@ -52,4 +55,5 @@ def _numbers(cells: list[str], separator: str, too_long: bool, where: str) -> Ar
             return np.asarray_chkfinite([float(cell if separator == "," else cell.replace(",", ".")) for cell in cells])
     except ValueError:
         pass
-    raise CrabsightError(f"{where}: needs one plain number in each of {', '.join(COLUMNS)}.")
+    found = f"{[cell[:20] for cell in cells]}{' and more' * too_long}"
+    raise CrabsightError(f"{where}: needs one plain number in each of {', '.join(COLUMNS)}, but has {found}.")

@@ -86,6 +86,8 @@ def line(
     from crabsight.conveyor.settings import load_settings
     from crabsight.workflows.line_demo import demo_line
 
+    if demo and (settings or source):
+        raise CrabsightError("--demo takes no source or settings file, so that no drawn pick can reach a real robot.")
     chosen = load_settings(
         settings,
         source=source,

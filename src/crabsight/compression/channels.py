@@ -1,7 +1,8 @@
 """Which channels of a network must go together, and taking them out."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -41,13 +42,14 @@ class Channels:
             (name, axis): torch.full([width], -1) for layer, name in names.items() for axis, width in _axes(layer)
         }
         sizes: list[int] = []
-        for group in graph.get_all_groups([*network.read_outs((), ())], (nn.Conv2d,)):
-            for member in group.items:
-                if (layer := member.dep.target.module) in names:
+        with _exactly(network):
+            for group in graph.get_all_groups([*network.read_outs((), ())], (nn.Conv2d,)):
+                for member in (one for one in group.items if one.dep.target.module in names):
+                    layer = member.dep.target.module
                     produces = graph.is_out_channel_pruning_fn(member.dep.handler) or len(_axes(layer)) == 1
                     channels = sum(sizes) + torch.tensor(member.root_idxs)
                     slices[names[layer], OUTPUTS if produces else INPUTS][member.idxs] = channels
-            sizes.append(len(group[0].idxs))
+                sizes.append(len(group[0].idxs))
         return cls(sizes, {key: torch.where(ids < 0, sum(sizes), ids) for key, ids in slices.items()})
 
     def without(self, kept: Tensor) -> "Channels":
@@ -82,21 +84,25 @@ class Channels:
             keep_channels(narrow.get_submodule(name), *indices)
             for parameter in zeroed.get_submodule(name).parameters():
                 parameter.data[~masks[name, OUTPUTS]] = 0
-        try:
-            with torch.no_grad():
-                torch.testing.assert_close(
-                    *(one.eval()(_probe(network)) for one in (copy.deepcopy(narrow).double(), zeroed))
-                )
-        except (AssertionError, RuntimeError):
-            raise CrabsightError(
-                f"The backbone {network.config.backbone} has layers that cannot be pruned exactly. Train with the "
-                "default backbone or a ResNet."
-            ) from None
+        with _exactly(network), torch.no_grad():
+            outputs = [one.eval()(_probe(network)) for one in (copy.deepcopy(narrow).double(), zeroed)]
+            torch.testing.assert_close(*outputs)
         return narrow
 
     def _masks(self, kept: Tensor) -> dict[tuple[str, int], Tensor]:
         with_fixed = torch.cat([kept, kept.new_ones(1)])
         return {key: with_fixed[ids] for key, ids in self.slices.items()}
+
+
+@contextmanager
+def _exactly(network: Network) -> Iterator[None]:
+    try:
+        yield
+    except (AssertionError, RuntimeError, IndexError):
+        raise CrabsightError(
+            f"The backbone {network.config.backbone} has layers that cannot be pruned exactly. Train with the "
+            "default backbone or a ResNet."
+        ) from None
 
 
 def _axes(layer: nn.Module) -> list[tuple[int, int]]:

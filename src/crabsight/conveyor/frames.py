@@ -1,13 +1,15 @@
-"""Where frames come from. Every source yields at least ten times a second: a frame, a fault, or None for "not yet"."""
+"""Where frames come from. Every source yields at least ten times a second: a frame, its condition, or None."""
 
+import re
 import threading
 import time
+import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import TypeAlias
-from urllib.parse import urlsplit
 
 import cv2
 
@@ -38,22 +40,26 @@ class Fault:
     reason: str
 
 
-Frames: TypeAlias = Iterator[Frame | Fault | None]
+class Ready:
+    """All is well, although no frame has come."""
+
+
+Frames: TypeAlias = Iterator[Frame | Fault | Ready | None]
 
 
 def is_camera(source: str) -> bool:
-    return source.isdecimal() or "://" in source or source.startswith("/dev/")
+    return source.isdecimal() or "://" in source or source.startswith(("/dev/video", "/dev/v4l/"))
 
 
 def without_secrets(source: str) -> str:
     """Some cameras take their password in the path or the query, so only the host is ever shown."""
-    if "://" not in source:
+    scheme = match[0] if (match := re.match(r"\w+://", source)) else ""
+    if not scheme and "@" not in source and "?" not in source:
         return source
-    scheme, _, rest = source.partition("://")
-    try:
-        return f"{scheme}://{urlsplit('//' + rest.rpartition('@')[2]).hostname}"
-    except ValueError:
-        return f"{scheme}://"
+    # An @ further on may end a password that holds a slash, or be within one in the query, so trust nothing then.
+    authority, *after = re.split(r"[/?#]", source.removeprefix(scheme), maxsplit=1)
+    host = re.fullmatch(r"([\w.-]+)(:\d+)?", authority.rpartition("@")[2])
+    return scheme + (host[1] if host and "@" not in "".join(after) else "...")
 
 
 def played(timed: Iterable[tuple[float, Pixels]], *, paced: bool) -> Frames:
@@ -69,40 +75,62 @@ def played(timed: Iterable[tuple[float, Pixels]], *, paced: bool) -> Frames:
 
 def video_file(path: Path, *, paced: bool) -> Frames:
     if not path.is_file():
-        raise CrabsightError(f"{path}: no such video or folder. Give one, a camera's number, or an rtsp:// address.")
+        raise CrabsightError(
+            f"{without_secrets(str(path))}: no such video or folder. A camera is a number or an rtsp:// address."
+        )
     return played(prefetched(Video(path).timed()), paced=paced)
 
 
-def watched_folder(folder: Path) -> Frames:
-    """Photos that arrive from now on, oldest first. Those already there show crabs that are long gone."""
+class Folder:
+    """Photos that are written from now on, oldest first. Those already there show crabs that are long gone."""
 
-    def listing() -> set[Path]:
-        return {path for path in files_under(folder) if path.suffix.lower() in PHOTO_SUFFIXES}
+    def __init__(self, path: Path) -> None:
+        self._path, self._numbers = path, count()
+        self._done = self._listing()
+        self._checksums: dict[Path, int] = {}
+        self._waiting: dict[Path, float] = {}  # with when each was first seen
+        if self._done:
+            log.info(f"Watching {path} for new photos. The {len(self._done)} that are there already are left alone.")
 
-    def arrivals(done: set[Path]) -> Frames:
-        waiting: dict[Path, float] = {}  # with when each was first seen
-        numbers = count()
+    def frames(self) -> Frames:
         while True:
-            before, present = time.monotonic(), listing()
-            done &= present
-            waiting = {path: waiting.get(path, before) for path in sorted(present - done)}
+            if not self._path.is_dir():
+                while not self._path.is_dir():
+                    yield Fault(f"the folder {self._path} is gone")
+                    time.sleep(_TICK)
+                self._done = self._listing()  # whatever came meanwhile is stale
+            before, present = time.monotonic(), self._listing()
             pause = max(_FOLDER_POLL, time.monotonic() - before)  # a huge folder must not take a whole core
-            for path, seen in sorted(waiting.items(), key=lambda item: item[1]):
-                try:
-                    pixels = read_photo(path).pixels
-                except CrabsightError as error:
-                    if time.monotonic() - seen < _COPYING:
-                        continue
-                    log.error(error)
-                else:
-                    yield Frame(next(numbers), seen, seen, pixels, alone=True)
-                done.add(path)
-            yield None if folder.is_dir() else Fault(f"the folder {folder} is gone")
+            if present:  # an empty listing may be a network share that is away for a moment
+                self._done = {path: stamp for path, stamp in self._done.items() if path in present}
+                self._checksums = {path: value for path, value in self._checksums.items() if path in present}
+            fresh = sorted((path for path in present if present[path] != self._done.get(path)), key=present.__getitem__)
+            self._waiting = {path: self._waiting.get(path, before) for path in fresh}
+            for path in fresh:
+                yield self._take(path, present[path])
+            yield Ready()
             time.sleep(pause)
 
-    if earlier := listing():
-        log.info(f"Watching {folder} for new photos. The {len(earlier)} that are there already are left alone.")
-    return arrivals(earlier)
+    def _take(self, path: Path, stamp: tuple[int, int]) -> Frame | None:
+        try:
+            pixels = read_photo(path).pixels
+        except CrabsightError as error:
+            if time.monotonic() - self._waiting[path] > _COPYING:
+                log.error(error)
+                self._done[path] = stamp
+            return None
+        self._done[path], seen = stamp, self._waiting.pop(path)
+        # A camera may write every photo under one name, but a copy that only gets its date set is no new photo.
+        earlier, self._checksums[path] = self._checksums.get(path), zlib.crc32(pixels.data)
+        return None if earlier == self._checksums[path] else Frame(next(self._numbers), seen, seen, pixels, alone=True)
+
+    def _listing(self) -> dict[Path, tuple[int, int]]:
+        stamps = {}
+        for path in files_under(self._path):
+            with suppress(OSError):
+                if path.suffix.lower() in PHOTO_SUFFIXES:
+                    stamps[path] = (status := path.stat()).st_mtime_ns, status.st_size
+        return stamps
 
 
 class Camera:
@@ -135,9 +163,10 @@ class Camera:
         while not self._closed.is_set():
             capture = self._open()
             last = trusted_from = -float("inf")
+            gap = self._stall if "://" in self._source else 1e9  # only a network holds frames back during a gap
             while not self._closed.is_set() and (frame := capture.read())[0]:
                 now = time.monotonic()
-                last, trusted_from = now, now + _SETTLING if now - last > self._stall else trusted_from
+                last, trusted_from = now, now + _SETTLING if now - last > gap else trusted_from
                 if now >= trusted_from:
                     pixels = cv2.cvtColor(frame[1], cv2.COLOR_BGR2RGB, dst=frame[1])
                     with self._arrived:

@@ -15,7 +15,7 @@ import numpy as np
 
 from crabsight.calibration.mapping import Calibration
 from crabsight.conveyor.deciding import Decider, Decision, Result
-from crabsight.conveyor.frames import Camera, Fault, Frame, Frames, is_camera, played, video_file, watched_folder
+from crabsight.conveyor.frames import Camera, Fault, Folder, Frame, Frames, Ready, is_camera, played, video_file
 from crabsight.conveyor.health import Health
 from crabsight.conveyor.keeping import Keeper
 from crabsight.conveyor.link import Link, open_gateway
@@ -81,10 +81,14 @@ class Line:
             for name, port in link.ports.items() if link else ():
                 log.info(f"Listening on {self._settings.host}:{port} ({name}).")
             on_start(link.ports if link else {})
+            ending = "stopped"
             try:
                 yield from self._loop(frames, link)
+            except Exception:
+                ending = "stalled"  # a crash must not look like an orderly stop
+                raise
             finally:
-                self._health.state = "stopped"
+                self._health.state = ending
                 self._show(self._health.status())
 
     def _loop(self, frames: Frames, link: Link | None) -> Iterator[Result]:
@@ -114,9 +118,11 @@ class Line:
             log.error(error)
         yield from self._publish(link, self._decider.stop(fault=False), None)
 
-    def _step(self, item: Frame | Fault | None) -> tuple[list[Decision], str | None]:
+    def _step(self, item: Frame | Fault | Ready | None) -> tuple[list[Decision], str | None]:
         """The results that are due, and if they answer a trigger, the status to send should there be none."""
-        if item is None:
+        if isinstance(item, Ready) and self._health.state != "wrong frame size":  # which only a frame can end
+            self._health.enter("running")
+        if item is None or isinstance(item, Ready):
             return [], None
         if isinstance(item, Fault):
             return self._fail("camera fault", item.reason)
@@ -189,5 +195,5 @@ class Line:
         if is_camera(source):
             return Camera(source, self._size, settings.stall_ms / 1000, settings.camera_delay_ms / 1000).frames()
         return (
-            watched_folder(Path(source)) if Path(source).is_dir() else video_file(Path(source), paced=settings.serves)
+            Folder(Path(source)).frames() if Path(source).is_dir() else video_file(Path(source), paced=settings.serves)
         )

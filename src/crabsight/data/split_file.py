@@ -42,9 +42,11 @@ def recall(stored: Mapping[str, Place], names: Sequence[str]) -> list[Place | No
     shares with stored names that are gone, provided that those agree.
     """
     gone: dict[tuple[str, ...], set[Place]] = defaultdict(set)
+    unknown = {ending for name in set(names) - stored.keys() for ending in endings(name)}
     for name in stored.keys() - set(names):
-        for ending in endings(name):
-            gone[ending].add(stored[name])
+        # Only to the photos that fit it best, or a namesake in another folder would take its place too.
+        if best := next((ending for ending in endings(name) if ending in unknown), None):
+            gone[best].add(stored[name])
 
     def moved(name: str) -> Place | None:
         places = next((gone[ending] for ending in endings(name) if ending in gone), set())

@@ -53,10 +53,14 @@ def photo_cells(width: int, height: int, framing: Framing) -> tuple[Array, list[
     cells, chosen = [], []
     for index, corner in enumerate(corners):
         placed = grid + np.array([*corner, 0], np.float32)
-        distances = np.square(placed[:, None, :2] - corners - size / 2).sum(axis=2)
-        chosen.append(np.flatnonzero(distances.argmin(axis=1) == index))
+        chosen.append(np.flatnonzero(nearest_tile(placed[:, :2], corners, framing) == index))
         cells.append(placed[chosen[-1]])
     return np.concatenate(cells), chosen
+
+
+def nearest_tile(points: Array, corners: Array, framing: Framing) -> Array:
+    """For each of (n, 2) points, which of the tiles at these (x, y) corners has the nearest middle."""
+    return np.square(points[:, None] - corners - framing.input_size / 2).sum(axis=2).argmin(axis=1)
 
 
 def _padded(view: Pixels, framing: Framing) -> Pixels:

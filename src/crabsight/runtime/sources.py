@@ -10,7 +10,7 @@ from crabsight.core.parallel import ahead
 from crabsight.core.photos import PHOTO_SUFFIXES, Photo
 from crabsight.core.video import VIDEO_SUFFIXES
 
-_MEDIA_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
+MEDIA_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def list_sources(given: Iterable[Path], skip: Path | None = None) -> tuple[list[
     for root in given:
         if root.is_dir():
             found = {path: path.relative_to(root) for path in files_under(root, skip)}
-            found = {path: name for path, name in found.items() if path.suffix.lower() in _MEDIA_SUFFIXES}
+            found = {path: name for path, name in found.items() if path.suffix.lower() in MEDIA_SUFFIXES}
             if not found:
                 errors.append(CrabsightError(f"{root}: no photos or videos in this folder. Check the path."))
         elif root.exists():

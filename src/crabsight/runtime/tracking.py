@@ -64,7 +64,7 @@ class Tracker:
 
     def __init__(self, threshold: float, patience: float) -> None:
         self._threshold, self._patience = threshold, patience
-        self._time, self._velocity = 0.0, np.zeros(2)
+        self._time, self._velocity, self._last_shift = 0.0, np.zeros(2), np.zeros(2)
         self.tracks: list[Track] = []
         self.travel = np.zeros(2)  # the sum of the common shifts that were seen, in pixels
 
@@ -122,11 +122,12 @@ class Tracker:
             return expected
         agree = np.hypot(*(offsets[:, None] - offsets).T) < _AGREEMENT * body
         best = (agree.sum(axis=1) - 2 * surprise).argmax()
-        # One far-off pair is more likely an animal that left and another that came.
-        if agree[best].sum() == 1 and surprise[best] > 1:
-            return expected
         shift = np.median(offsets[agree[best]], axis=0)
-        self._velocity += 0.3 * (shift / elapsed - self._velocity)
+        # One far-off pair is more likely an animal that left and another that came, unless it happens twice running.
+        last, self._last_shift = self._last_shift, shift
+        if agree[best].sum() == 1 and surprise[best] > 1 and np.hypot(*(shift - last)) > _AGREEMENT * body:
+            return expected
+        self._velocity += (1 if surprise[best] > 1 else 0.3) * (shift / elapsed - self._velocity)
         self.travel += shift
         return shift
 

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from functools import partial
 from graphlib import TopologicalSorter
@@ -14,13 +15,14 @@ import cv2
 import torch
 
 from crabsight.compression.pruning import Pruning, sparse_share
-from crabsight.core.errors import log
+from crabsight.core.errors import CrabsightError, log
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.roles import infer_classes
 from crabsight.evaluation.metrics import Evaluation
 from crabsight.models.families import describe
 from crabsight.models.size import deployed_parameters, gflops
 from crabsight.runtime.model_info import ModelInfo
+from crabsight.runtime.preprocess import scaled_size, tile_corners
 from crabsight.studies.catalogue import Arm
 from crabsight.studies.folder import StudyFolder
 from crabsight.studies.leaky import leaky_split
@@ -68,6 +70,8 @@ def run_arms(study: StudyFolder, arms: Sequence[Arm], seeds: int, jobs: int) -> 
                     future.result()
                     order.done(task := running.pop(future))
                     log.info(f"Finished {study.run(*task).path.name}")
+        except BrokenProcessPool:
+            raise CrabsightError("A run was killed, as when memory runs out. Repeat with fewer --jobs.") from None
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -87,6 +91,7 @@ def _run_arm(study: StudyFolder, arm: Arm, seed: int) -> None:
     run, settings, photos = study.run(arm, seed), study.effort.settings(arm, seed), study.photos
     if arm.leaky:  # only from the animals that the other arms train and validate on
         *parts, leaked = leaky_split([*photos.training, *photos.validation], run.path / "copies", seed)
+        settings = replace(settings, steps=settings.steps_for(len(photos.training)))
         photos = replace(photos, training=parts[0], validation=parts[1])
     if arm.model in RIVALS:
         model = _train_rival(study, arm, run, settings)
@@ -124,9 +129,7 @@ def _continue(study: StudyFolder, arm: Arm, run: RunFolder, settings: Settings) 
 def _train_rival(study: StudyFolder, arm: Arm, run: RunFolder, settings: Settings) -> Model:
     photos, budget = study.photos, Budget(study.photos.validation, ())
     classes = infer_classes(photos.training)
-    info = ModelInfo(
-        classes, replace(choose_framing(photos.training, classes, settings.recipe.input_size, (8,)), tiling=None)
-    )
+    info = ModelInfo(classes, choose_framing(photos.training, classes, settings.recipe.input_size, (8,)))
     torch.manual_seed(settings.seed)
     model = RivalModel(Rival(arm.model, len(classes), info.framing.input_size), info)
     run.path.mkdir(parents=True, exist_ok=True)
@@ -143,6 +146,10 @@ def _scored(model: Model, validation: Sequence[LabelledPhoto], test: Sequence[La
     result = replace(result, history=info.trained_on["history"])
     if isinstance(model, RivalModel):
         return result.sized(deployed_parameters(network), None)
-    sides = [info.framing.input_size, *([info.framing.close_up.size] if info.framing.close_up else [])]
+    framing = info.framing
+    tiles = tile_corners(*scaled_size(test[0].width, test[0].height, framing), framing)
+    flops = len(tiles) * gflops(network, framing.input_size) + (
+        gflops(network, framing.close_up.size) if framing.close_up else 0
+    )
     result = replace(result, layers=describe(network), info=info.to_json())
-    return result.sized(deployed_parameters(network), sum(gflops(network, side) for side in sides))
+    return result.sized(deployed_parameters(network), flops)

@@ -108,8 +108,16 @@ def _spsd_studies() -> dict[str, Study]:
     ]
     return {
         "ablation": Study("From YOLOv7-tiny to SPSD", _SPSD_COLUMNS, ablation, _SPSD),
-        "ratios": Study("Pruning ratios, by DepGraph", _SPSD_COLUMNS, [dense, control, *ratios], _SPSD, "smallest"),
-        "methods": Study("Pruning methods, all at 2.7x", _SPSD_COLUMNS, methods, _SPSD, "best"),
+        "ratios": Study(
+            "Pruning ratios, by DepGraph with one share for all layers",
+            _SPSD_COLUMNS,
+            [dense, control, *ratios],
+            _SPSD,
+            "smallest",
+        ),
+        "methods": Study(
+            "Pruning methods at 2.7x, ranking channels across layers", _SPSD_COLUMNS, methods, _SPSD, "best"
+        ),
         "spsd-comparison": Study("SPSD and other detectors", _SPSD_COLUMNS, comparison, _SPSD, takes_outsiders=True),
     }
 

@@ -34,7 +34,7 @@ class Effort:
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        require_positive(self, "prune_steps")
+        require_positive(self, "steps", "prune_steps")
         self.settings(Arm("spsd"), 0)
 
     def settings(self, arm: Arm, seed: int) -> Settings:

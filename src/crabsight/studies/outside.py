@@ -43,14 +43,19 @@ class YoloFile:
         try:
             self.session = cpu_session(path.read_bytes())
             (self._input,) = self.session.get_inputs()
-            _, _, height, width = self._input.shape
+            batch, colours, height, width = self._input.shape
             names = self.session.get_modelmeta().custom_metadata_map.get("names")
             named = ast.literal_eval(names) if names else classes
             self.names = np.array([named[index] for index in range(len(named))], str)
         except Exception as error:  # ONNX Runtime has no base class for its errors
             raise CrabsightError(f"{path}: not a YOLO model in ONNX ({first_line(error)}). Export it again.") from None
-        if self._input.type != "tensor(float)" or not isinstance(height, int) or not isinstance(width, int):
-            raise CrabsightError(f"{path}: needs a float32 input of fixed size. Export it without half or dynamic.")
+        one_image = colours == 3 and (batch == 1 or not isinstance(batch, int))
+        if not (
+            one_image and self._input.type == "tensor(float)" and isinstance(height, int) and isinstance(width, int)
+        ):
+            raise CrabsightError(
+                f"{path}: needs one float32 image of fixed size. Export it without half, dynamic or batch."
+            )
         self.size = np.array([width, height])
         if not set(self.names) & set(classes):
             raise CrabsightError(
@@ -76,7 +81,11 @@ class YoloFile:
         if output.ndim == 2 and shape[1] == 7:  # YOLOv7 with NMS in the graph: image, box, class, score
             output, shape = output[None, :, [1, 2, 3, 4, 6, 5]], (1, 0, 6)
         if len(shape) == 3 and shape[2] == 6 and shape[1] <= _MOST_FINAL_ROWS:  # YOLO26: box, score, class
-            rows = output[0][(output[0, :, 4] >= min_score) & (output[0, :, 5] < count)]
+            rows = output[0][output[0, :, 4] >= min_score]
+            if (rows[:, 5] >= count).any():
+                raise CrabsightError(
+                    f"{self.path}: has more classes than the study and no names. Give its COCO results."
+                )
             return rows[:, :4], rows[:, 4], rows[:, 5].astype(int)
         if len(shape) == 3 and shape[2] == 5 + count:  # YOLOR, v5 and v7: centre, size, objectness, classes
             rows = output[0]
@@ -128,9 +137,10 @@ def _judge_results(path: Path, study: StudyFolder) -> Result:
     try:
         for entry in json.loads(read_text(path)):
             key, (x, y, width, height) = entry.get("file_name", entry["image_id"]), map(float, entry["bbox"])
-            if len(known[key]) != 1 or entry["category_id"] not in classes:
+            # Some tools write the photo 12.jpg as 12, which is also an id.
+            if len({*known[key], *known[str(key)]}) != 1 or entry["category_id"] not in classes:
                 raise MalformedError(f"no single photo {key!r} with a category {entry['category_id']!r}")
-            rows[known[key][0]].append(
+            rows[(known[key] or known[str(key)])[0]].append(
                 ([x, y, x + width, y + height], float(entry["score"]), classes[entry["category_id"]])
             )
     except (MalformedError, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -93,7 +93,7 @@ def _write(name: str, one: Study, entries: list[Entry], leaky: list[Entry], fold
     )
     about += f" {tables.verdict(measured, one.choice)}" if one.choice else ""
     if leaky:
-        about += f" Leaky rows are {one.headline.model} split as in its paper, so that a photo's copies train and test."
+        about += f" Leaky rows are {one.headline.model} split after augmenting, so a photo's copies train and test."
     table = tables.readable([*entries, *leaky], one.columns)
     pictures = {
         "bars": plots.bars(measured, one.columns),

@@ -17,7 +17,7 @@ def counted(survey: Survey) -> list[dict[str, Any]]:
 
 
 def summarised(survey: Survey) -> Survey:
-    """With every total worked out afresh from its `crabs`, `classes`, `limit_percent` and `notes`."""
+    """With every total worked out afresh from its `crabs`, `classes`, `limit_percent`, `complete` and `notes`."""
     crabs, classes, limit = counted(survey), survey["classes"], survey["limit_percent"]
     counts = dict.fromkeys(classes, 0) | Counter(crab["label"] for crab in crabs if not crab["unsure"])
     unsure = len(crabs) - sum(counts.values())
@@ -30,7 +30,9 @@ def summarised(survey: Survey) -> Survey:
     share = _share(*by_maturity.values(), unsure) if len(by_maturity) == 2 else None  # type: ignore[call-arg]
     verdict = None
     if limit is not None:
-        doubtful = share is None or any(note["kind"] in {"one tank", "incomplete"} for note in survey["notes"])
+        doubtful = (
+            share is None or not survey["complete"] or any(note["kind"] == "one tank" for note in survey["notes"])
+        )
         verdict = (
             "undecided"
             if doubtful or not share

@@ -1,5 +1,6 @@
 """Count the crabs in photos and videos."""
 
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -17,13 +18,14 @@ from crabsight.data.roles import with_roles
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.sources import Source, decoded, list_sources
 from crabsight.surveys.crabs import Crab, Crops
-from crabsight.surveys.files import FORMAT_VERSION, SURVEY_FILE, crop_file, write_survey
+from crabsight.surveys.files import CSV_FILE, FORMAT_VERSION, REPORT_FILE, SURVEY_FILE, crop_file, write_survey
 from crabsight.surveys.summary import Survey, summarised
 from crabsight.surveys.views import Frame, Looker, View, look_alike
 from crabsight.surveys.wording import LANGUAGES
 
 MODES = ("samples", "tank", "belt")
 _PHOTO_INTERVAL = 0.1  # seconds, for photos that are the frames of a belt
+_ANNOTATED = ".surveyed.mp4"
 _COMPARED = 4  # earlier views that each is compared with
 
 
@@ -50,6 +52,7 @@ def survey(
     detector = model if isinstance(model, Detector) else Detector(model)
     classes = _counted_classes(detector, roles or {})
     listed, errors = list_sources(as_paths(sources), skip=folder)
+    listed = [source for source in listed if not _is_a_surveys_own(source.path)]
     for error in errors:
         log.error(error)
     with tempfile.TemporaryFile() as file:
@@ -95,8 +98,19 @@ def _check(
         raise CrabsightError(f"--limit is {limit}. Give a percentage from 0 to 100.")
     if mm_per_pixel is not None and not 0 < mm_per_pixel < 1000:
         raise CrabsightError(f"--mm-per-pixel is {mm_per_pixel}. Give a number above 0.")
-    if folder and (folder / SURVEY_FILE).exists():
-        raise CrabsightError(f"{folder}: already holds a survey, which is never overwritten. Choose another --out.")
+    if folder and any((folder / name).exists() for name in (SURVEY_FILE, REPORT_FILE, CSV_FILE)):
+        raise CrabsightError(f"{folder}: already holds results, which are never overwritten. Choose another --out.")
+
+
+def _is_a_surveys_own(path: Path) -> bool:
+    return path.name.endswith(_ANNOTATED) or (
+        path.parent.name == "crops" and (path.parent.parent / SURVEY_FILE).exists()
+    )
+
+
+def _by_number(source: Source) -> list[str | int]:
+    """Sorts 2.jpg before 10.jpg."""
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d+)", str(source.path)))]
 
 
 def _counted_classes(detector: Detector, roles: Mapping[str, str]) -> list[ObjectClass]:
@@ -125,6 +139,7 @@ class _Reader:
     def views(self) -> list[View]:
         photos, videos = ([one for one in self.sources if one.is_video == wanted] for wanted in (False, True))
         if self.mode == "belt" and photos:
+            photos.sort(key=_by_number)
             frames = (
                 Frame(name, None, at * _PHOTO_INTERVAL, photo) for at, (name, photo) in enumerate(self._photos(photos))
             )
@@ -157,7 +172,7 @@ class _Reader:
                 self.on_progress((done + min(1, index / max(video.frame_count, 1))) / len(self.sources))
                 yield Frame(name, index, seconds, Photo.of(pixels))
 
-        target = self.folder and self.folder / source.name.with_suffix(".surveyed.mp4")
+        target = self.folder and self.folder / source.name.with_suffix(_ANNOTATED)
         with writing_video(target, video.fps) if target else nullcontext() as show:
             return self.looker.at_frames(name, frames(), None if self.mode == "samples" else self.mode, show)
 

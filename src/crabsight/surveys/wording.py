@@ -77,6 +77,7 @@ _PHRASES = {
         "{file} cannot be read, and is left out. Copy it again.",
         "无法读取 {file}，未计入。请重新复制该文件。",
     ),
+    "not uploaded": ("{count} of the files did not arrive, and are left out.", "有 {count} 个文件未能上传，未计入。"),
     "panned": (
         "The camera moves far in {file}, so some crabs may never be in view together. Film the whole tank at once.",
         "{file} 中镜头移动较大，部分蟹可能从未同时入镜。请一次拍下整个水箱。",

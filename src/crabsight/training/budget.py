@@ -56,7 +56,7 @@ class Budget:
         """A stretch of training of at most `steps`, and at most `share` of the time that is left."""
         if self.seconds is None:
             return Progress(steps, None, min(_VALIDATIONS, steps // 100 + 1))
-        seconds = share * max(self.deadline - time.monotonic(), 0.1 * self.seconds)
+        seconds = share * max(self.deadline - time.monotonic(), 0.1 * share * self.seconds)
         affordable = int(0.04 * seconds / (self.a_photo * len(self.validation)))
         return Progress(steps, seconds, max(1, min(_VALIDATIONS, affordable)))
 

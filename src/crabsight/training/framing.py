@@ -11,7 +11,7 @@ from crabsight.runtime.model_info import CloseUp, Framing, Tiling
 from crabsight.runtime.preprocess import round_up
 
 _SMALLEST_INPUT, _LARGEST_INPUT = 192, 640
-_TILE_ABOVE = 1120  # a photo that needs fewer pixels than this makes do with the largest input
+_TILE_ABOVE = 1.75  # largest inputs: a photo that needs fewer pixels than this makes do with one view
 _PIXELS_TO_FIND = 20  # side that a small part needs when a close-up will measure it
 _PIXELS_TO_MEASURE = 40  # side that a small object needs when the whole view is all there is
 _PIXELS_TO_TELL = 64  # side that a small body needs for its class to show, when no close-up of a part tells it
@@ -44,12 +44,12 @@ def choose_framing(
         (_PIXELS_TO_TELL if must_tell else _PIXELS_TO_MEASURE) / small_others,
     )
 
-    tiling, wanted = None, min(round_up(needed, 32), native)
-    if input_size is None:
-        input_size = max(_SMALLEST_INPUT, min(wanted, _LARGEST_INPUT))
-        margin = round_up(0.6 * large * wanted + 16)  # a cell at the middle of a large object sees all of it
-        if wanted > _TILE_ABOVE and margin <= input_size // 4:
-            tiling = Tiling(wanted, margin)
+    wanted = min(round_up(needed, 32), native)
+    input_size = input_size or max(_SMALLEST_INPUT, min(wanted, _LARGEST_INPUT))
+    # A cell at the middle of a large object must see all of it, and margins may take half of a tile.
+    tiled = min(wanted, int((input_size // 4 - 16) / (0.6 * large)) // 32 * 32)
+    worth_tiling = tiled > _TILE_ABOVE * max(input_size, _LARGEST_INPUT)
+    tiling = Tiling(tiled, round_up(0.6 * large * tiled + 16)) if worth_tiling else None
     shown = tiling.photo_size if tiling else input_size
     strides = fixed_strides or (*[8] * bool(shown < 0.75 * needed), 16, *[32] * bool(large * shown > 160))
     detail = close_up.size / close_up.context / small_parts if close_up else 0

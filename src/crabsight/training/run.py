@@ -38,9 +38,7 @@ def train_weights(
 
     named = settings.origin in {*FRESH_STARTS, "bundled"}
     trained_on = {
-        "model": settings.earlier.info.trained_on.get("model", "edge")
-        if settings.earlier
-        else settings.model or "edge",
+        "model": settings.model_name,
         **{name: getattr(settings.config, name) for name in settings.config.switches},
         "backbone": settings.config.backbone,
         "preset": settings.preset,

@@ -45,13 +45,18 @@ class RunFolder:
     def report(self) -> Path:
         return self.path / "report.html"
 
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.json"
+
     def refuse_if_taken(self) -> None:
         """Only a new or empty folder, or an unfinished run, may be trained into."""
         if self.path.exists() and not self.path.is_dir():
             raise CrabsightError(f"{self.path}: a file, where a folder is needed. Choose another --out.")
-        if self.weights.exists() and not self.checkpoint.exists():
+        unfinished = self.checkpoint.exists() or self.stages.exists()
+        if self.description.exists() and (self.weights.exists() or self.model.exists()) and not unfinished:
             raise CrabsightError(f"{self.path}: already holds a finished run. Choose another --out.")
-        ours = (self.checkpoint, self.stages, self.weights, self.model, self.report)
+        ours = (self.checkpoint, self.stages, self.weights, self.model, self.report, self.metrics)
         if not self.description.exists() and any(path.exists() for path in ours):
             raise CrabsightError(f"{self.path}: holds files that a run would replace. Choose another --out.")
 

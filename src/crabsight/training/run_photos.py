@@ -35,6 +35,7 @@ class RunPhotos:
         reading = Reading(images or (None if data else stored["images"]), stored["encoding"])
         paths = as_paths(data or stored["data"])
         photos = keep_classes(load_checked(paths, reading).photos, {one.name for one in info.classes})
+        photos = [photo for photo in photos if photo.split != "test"]
         places = list(zip(photos, recall(stored["split"], [photo.name for photo in photos]), strict=True))
         training, validation = ([replace(one, split=split) for one, at in places if at == split] for split in _SPLITS)
         if not training or not any(photo.objects for photo in validation):

@@ -45,11 +45,17 @@ class Settings:
         if self.input_size is not None and (self.input_size % step or not 128 <= self.input_size <= 2048):
             raise CrabsightError(f"--input-size is {self.input_size}. Give a multiple of {step} from 128 to 2048.")
         if (self.backbone or self.backbone_file or self.switches) and not fresh:
-            raise CrabsightError(f"--from {self.origin} brings its own layers. To change them, start from imagenet.")
+            raise CrabsightError(f"--from {self.origin} brings its own layers. To change them, start afresh.")
         if not self.config.backbone and (self.backbone or self.origin == "imagenet"):
             raise CrabsightError(f"{self.model} has no ImageNet backbone. Use --from scratch, or an earlier run.")
-        if self.model and self.earlier and configure(self.model, {}).family != family:
-            raise CrabsightError(f"--from {self.origin} is no kind of {self.model}. Leave out --model or --from.")
+        if self.model and self.model != self.model_name:
+            raise CrabsightError(
+                f"--from {self.origin} is {self.model_name}, not {self.model}. Leave out --model or --from."
+            )
+        if self.preset not in RECIPES[family]:
+            raise CrabsightError(
+                f"{self.model_name} has no preset {self.preset!r}. Choose from: {', '.join(RECIPES[family])}."
+            )
 
     @property
     def origin(self) -> str:
@@ -70,6 +76,10 @@ class Settings:
         return Model.load(folder / WEIGHTS_NAME)
 
     @property
+    def model_name(self) -> str:
+        return self.earlier.info.trained_on.get("model", "edge") if self.earlier else self.model or "edge"
+
+    @property
     def config(self) -> Config:
         if self.earlier:
             return self.earlier.network.config
@@ -82,11 +92,10 @@ class Settings:
 
     @property
     def recipe(self) -> Recipe:
-        presets = RECIPES[self.config.family]
-        if self.preset not in presets:
-            raise CrabsightError(f"This model has no preset {self.preset!r}. Choose from: {', '.join(presets)}.")
         chosen = {name: getattr(self, name) for name in ("input_size", "batch_size", "learning_rate", "steps")}
-        return replace(presets[self.preset], **{name: value for name, value in chosen.items() if value})
+        return replace(
+            RECIPES[self.config.family][self.preset], **{name: value for name, value in chosen.items() if value}
+        )
 
     @property
     def seconds(self) -> float | None:

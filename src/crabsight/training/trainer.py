@@ -48,7 +48,12 @@ class Trainer:
         """Learn from `batches` and return their mean losses. If one is not finite, change nothing and return None."""
         before = [torch._foreach_mul(buffers, 1) if buffers else () for buffers in (self._statistics, self._counters)]
         self._optimiser.zero_grad()
-        named = [self._backward(batch, fraction) for batch in batches]
+        try:
+            named = [self._backward(batch, fraction) for batch in batches]
+        except torch.OutOfMemoryError:
+            raise CrabsightError(
+                "The GPU's memory is full. Train with a smaller --batch-size or --input-size."
+            ) from None
         losses = torch.stack([torch.stack(list(one.values())) for one in named]).mean(0)
         norm = nn.utils.clip_grad_norm_(self._parameters, self._recipe.max_gradient_norm, foreach=True)
         values = torch.cat([losses, norm[None]]).tolist()  # the step's only wait for a GPU

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from crabsight.web.wording import RefusalError, language_of
 
 PHOTO_MEGABYTES, VIDEO_MEGABYTES = 100, 4000
-_FORM_MEGABYTES = 1  # for a multipart envelope, or for any other request
+_JSON_MEGABYTES, _FORM_MEGABYTES = 10, 1  # for any other request, and for a multipart envelope
 _COOKIE = "crabsight-token"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; "
@@ -46,10 +46,10 @@ class Guard:
             return
         request, received = HTTPConnection(scope), 0
         takes_photo = scope["path"] in {"/api/detect", "/api/preview"}
-        megabytes = VIDEO_MEGABYTES if scope["method"] == "PUT" else PHOTO_MEGABYTES if takes_photo else 0
+        megabytes = VIDEO_MEGABYTES if scope["method"] == "PUT" else PHOTO_MEGABYTES if takes_photo else _JSON_MEGABYTES
         limit = (megabytes + _FORM_MEGABYTES) * 10**6
         too_large = RefusalError(
-            "too large", name=request.query_params.get("name", "").strip() or "file", megabytes=megabytes or 1
+            "too large", name=request.query_params.get("name", "").strip() or "file", megabytes=megabytes
         )
 
         async def counted() -> Message:

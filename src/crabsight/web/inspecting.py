@@ -1,5 +1,6 @@
 """The models on offer, and detection in one photo."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -23,10 +24,12 @@ class Models:
     """Those given on the command line, those trained on the page, and the bundled one. The first is the default."""
 
     def __init__(self, given: Sequence[Path], trainings: Jobs) -> None:
-        self._given, self._trainings = {f"file-{index}": path for index, path in enumerate(given, 1)}, trainings
         self._open = lru_cache(maxsize=4)(Detector)
-        for name in self._given or [None]:  # so that a broken file stops the start, and the first photo is quick
-            self.detector(name).warm_up()
+        for path in given or [None]:  # so that a broken file stops the start, and the first photo is quick
+            self._open(path).warm_up()
+        # Named by content, so that a stored survey finds its own model after a restart with other arguments.
+        self._given = {hashlib.sha256(path.read_bytes()).hexdigest()[:12]: path for path in given}
+        self._trainings = trainings
 
     def listed(self) -> list[dict[str, str]]:
         given = [

@@ -80,7 +80,8 @@ class Jobs:
     def find(self, name: str) -> Job:
         if not _ID.fullmatch(name):
             raise RefusalError("missing")
-        (job := Job(self._folder / name)).read()
+        with self.lock:  # Windows cannot replace a file that is being read
+            (job := Job(self._folder / name)).read()
         return job
 
     def describe(self, job: Job) -> dict[str, Any]:

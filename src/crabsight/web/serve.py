@@ -53,6 +53,9 @@ def serve(
         if ":" in host
         else host
     )
+    if token and is_loopback(shown):
+        listener.close()
+        raise CrabsightError("Give --host as this computer's own address on the network, such as 192.168.1.20.")
     link = f"http://{shown}:{listener.getsockname()[1]}/" + f"?token={token}" * bool(token)
     watch = Watch(folder / "line" if monitor is None else Path(monitor), folder / "demo-line")
     with listener, application(folder, as_paths(models), watch, token and link) as app:

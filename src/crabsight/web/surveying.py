@@ -9,12 +9,13 @@ from fastapi.responses import FileResponse, Response
 from pydantic import BaseModel, Field
 from starlette.background import BackgroundTask
 
-from crabsight.core.photos import PHOTO_SUFFIXES
+from crabsight.core.files import files_under
 from crabsight.core.video import VIDEO_SUFFIXES
 from crabsight.runtime.detector import Detector
+from crabsight.runtime.sources import MEDIA_SUFFIXES
 from crabsight.surveys.corrections import corrected, write_corrections
 from crabsight.surveys.files import CSV_FILE, REPORT_FILE, crop_file, read_survey, save_survey, write_survey
-from crabsight.surveys.summary import Survey
+from crabsight.surveys.summary import Survey, summarised
 from crabsight.surveys.survey import survey
 from crabsight.surveys.wording import cautions, count_table, findings
 from crabsight.web.guard import PHOTO_MEGABYTES, VIDEO_MEGABYTES
@@ -32,6 +33,9 @@ class NewSurvey(BaseModel):
     mode: Literal["samples", "tank", "belt"] | None = None
     limit: Annotated[float | None, Field(ge=0, le=100, description="The highest share that passes, in percent.")] = None
     mm_per_pixel: Annotated[float | None, Field(gt=0, lt=1000)] = None
+    files: Annotated[
+        list[str], Field(description="Names of the files to come, so that any that do not are noted.")
+    ] = []
 
 
 class Correction(BaseModel):
@@ -50,6 +54,9 @@ def survey_routes(jobs: Jobs, models: Models) -> APIRouter:
             relative_to=job.uploads,
             on_progress=lambda fraction: running.report(fraction=fraction),
         )
+        if (missing := stored["files"] - sum(1 for _ in files_under(job.uploads))) > 0:
+            notes = [{"kind": "not uploaded", "count": missing}, *result["notes"]]
+            save_survey(job.result, result := summarised(result | {"complete": False, "notes": notes}))
         return _totals(result)
 
     def finished(name: str) -> Job:
@@ -63,7 +70,8 @@ def survey_routes(jobs: Jobs, models: Models) -> APIRouter:
         """Then upload its files and start it."""
         model = options.model or models.listed()[0]["id"]
         models.path(model)
-        return jobs.describe(jobs.create(**options.model_dump() | {"model": model}))
+        files = sum(Path(name).suffix.lower() in MEDIA_SUFFIXES for name in options.files)
+        return jobs.describe(jobs.create(**options.model_dump() | {"model": model, "files": files}))
 
     @router.get("/{job}/result")
     def result(job: str, request: Request) -> dict[str, Any]:
@@ -107,7 +115,7 @@ def survey_routes(jobs: Jobs, models: Models) -> APIRouter:
 
 
 def _megabytes_for(name: str) -> int:
-    if (suffix := Path(name).suffix.lower()) not in PHOTO_SUFFIXES | VIDEO_SUFFIXES:
+    if (suffix := Path(name).suffix.lower()) not in MEDIA_SUFFIXES:
         raise RefusalError("not media", name=name)
     return VIDEO_MEGABYTES if suffix in VIDEO_SUFFIXES else PHOTO_MEGABYTES
 

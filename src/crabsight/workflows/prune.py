@@ -3,8 +3,8 @@
 import hashlib
 import shutil
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from crabsight.core.files import PathLike, write_file
 from crabsight.core.report import Section, write_report
 from crabsight.models.size import deployed_parameters, gflops
 from crabsight.runtime.detector import Detector
-from crabsight.training.budget import Budget
+from crabsight.training.budget import Budget, spread
 from crabsight.training.run import open_course
 from crabsight.training.run_folder import RunFolder
 from crabsight.training.run_photos import RunPhotos
@@ -87,6 +87,9 @@ def prune(
     target.begin({"settings": asdict(settings) | identity, **photos.description()})
 
     budget = Budget.of(dense, photos, settings.seconds, started, exports=2)
+    # A resumed run must judge on the same photos, although it would time them differently.
+    count = int(_remembered(target.stages / "validation-photos.txt", lambda: len(budget.validation)))
+    budget = replace(budget, validation=spread(photos.validation, count))
     with open_course(target, photos, budget, dense.info, settings) as course:
         search = _Search(
             Pruning(dense, course, method, uniform), budget, settings.steps_for(len(photos.training)), target
@@ -98,6 +101,12 @@ def prune(
             ratios = [goal.ratio] if goal.ratio else []
         before, trials = search.run(ratios, highest, goal.max_loss)
     return _finish(target, budget, goal, before, trials)
+
+
+def _remembered(file: Path, measure: Callable[[], float]) -> float:
+    if not file.exists():
+        write_file(file, str(measure()))
+    return float(file.read_bytes())
 
 
 def _reachable(dense: Model, method: str, goal: Goal) -> float:
@@ -120,15 +129,12 @@ class _Search:
     target: RunFolder
 
     def for_time(self, milliseconds: float, stopwatch: Stopwatch, highest: float) -> list[float]:
-        """Kept in a file, because timing again could give a resumed run another ratio."""
-        file = self.target.stages / f"ratio-for-{milliseconds:g}-ms.txt"
-        if not file.exists():
+        def find() -> float:
             # The narrowest network is the same whatever is trained, so an impossible time is refused at once.
             stopwatch.require(milliseconds, self.pruning.cut(self.pruning.dense, highest))
-            write_file(
-                file, str(ratio_for(milliseconds, stopwatch, partial(self.pruning.cut, self._prepared()), highest))
-            )
-        return [float(file.read_bytes())]
+            return ratio_for(milliseconds, stopwatch, partial(self.pruning.cut, self._prepared()), highest)
+
+        return [_remembered(self.target.stages / f"ratio-for-{milliseconds:g}-ms.txt", find)]
 
     def run(self, ratios: Sequence[float], highest: float, max_loss: float) -> tuple[Trial, list[Trial]]:
         """Try `ratios`, or if there are none, halve the range of those that might stay within `max_loss`."""
@@ -177,7 +183,7 @@ def _finish(target: RunFolder, budget: Budget, goal: Goal, before: Trial, trials
         loss = before.figures["AP"] - max(one.figures["AP"] for one in trials)
         raise CrabsightError(
             f"Pruning loses {loss:.1f} AP, over the {goal.max_loss:g} allowed, so keep the dense run. Ask for less, "
-            f"train longer, or repeat with a higher --max-loss. See {target.report}"
+            f"train longer into another --out, or repeat with a higher --max-loss. See {target.report}"
         )
 
     after = min(passed, key=lambda one: one.figures["gflops"])
@@ -201,8 +207,8 @@ def _finish(target: RunFolder, budget: Budget, goal: Goal, before: Trial, trials
     ]
     section = Section("Before and after", f"Timed in turns on this computer, both in {precision}.", table)
     summary = report_run(target, exported, before=[section, tried])
-    after.model.save(target.weights)  # which marks the run as finished
-    shutil.rmtree(target.stages)
+    after.model.save(target.weights)
+    shutil.rmtree(target.stages)  # which marks the run as finished
     figures = {
         name: one.figures | {"milliseconds": round(ms, 3)}
         for name, one, ms in zip(("before", "after"), (before, after), times, strict=True)

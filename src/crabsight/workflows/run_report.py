@@ -27,5 +27,5 @@ def report_run(
     results = [*result_sections(evaluation, summary, about), *model_sections(exported.info)]
     sections = [*before, *results, Section("Export", rule, exported.table), *after]
     write_report(run.report, f"Run {run.path.resolve().name}", sections)
-    write_file(run.path / "metrics.json", json.dumps(summary, indent=1))
+    write_file(run.metrics, json.dumps(summary, indent=1))
     return summary

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from crabsight.compression.export import Export, export_checked
-from crabsight.core.errors import log
+from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths
 from crabsight.core.report import Section
 from crabsight.data.audit import load_checked
@@ -67,6 +67,8 @@ def export(
     images: PathLike | None = None,
 ) -> Export:
     """Export a run again, say on the computer that will use it. `data` and `images` find photos that have moved."""
+    if Path(out).suffix.lower() != ".onnx":
+        raise CrabsightError(f"{out}: the model's name must end in .onnx.")
     folder = RunFolder(Path(run))
     model = Model.load(folder.weights)
     photos = RunPhotos.of_run(folder, model.info, data, images)

@@ -2,14 +2,17 @@
 import { el, select } from "./dom.js";
 import { language, say } from "./words.js";
 
-export async function api(path, method = "GET", body = undefined) {
+export async function api(path, method = "GET", body = undefined, signal = undefined) {
   const isJson = body?.constructor === Object;
   const headers = { "Accept-Language": language, ...(isJson && { "Content-Type": "application/json" }) };
-  const response = await fetch(`api/${path}`, { method, headers, body: isJson ? JSON.stringify(body) : body }).catch(
-    () => {
-      throw new Error(say("no server"));
-    },
-  );
+  const response = await fetch(`api/${path}`, {
+    method,
+    headers,
+    signal,
+    body: isJson ? JSON.stringify(body) : body,
+  }).catch(() => {
+    throw new Error(say("no server"));
+  });
   if (!response.ok) {
     const { detail } = await response.json().catch(() => ({}));
     throw new Error(typeof detail === "string" ? detail : say("bad request"));

@@ -9,8 +9,8 @@ export const when = (job) => new Date(job.created).toLocaleString(language, { da
 
 // Returns the new job's id, or null if the user cancelled or nothing arrived. A file that is refused does not stop the rest.
 export async function createAndUpload(kind, options, files, panel) {
-  const { id } = await api(kind, "POST", options);
   const wanted = files.filter(([name]) => !SYSTEM_FILE.test(name));
+  const { id } = await api(kind, "POST", { ...options, files: wanted.map(([name]) => name) });
   const bar = el("progress", { max: wanted.reduce((sum, [, file]) => sum + file.size, 1), value: 0 });
   let [cancelled, arrived] = [false, 0];
   fill(

@@ -4,6 +4,9 @@ import { className, say } from "./words.js";
 
 const CALM = { running: "good", starting: "", stopped: "doubt", absent: "" }; // any other state is a fault
 
+// A connection that hangs must turn the banner red, not leave it green.
+const promptly = (path) => api(path, "GET", undefined, AbortSignal.timeout(3000));
+
 export function lineView() {
   const [banner, notes, numbers] = [
     el("p", { id: "state", role: "status" }),
@@ -17,7 +20,7 @@ export function lineView() {
   let said;
 
   async function refresh() {
-    const line = await api("line").catch(() => ({ state: "unreachable" }));
+    const line = await promptly("line").catch(() => ({ state: "unreachable" }));
     const state = line.demo && !["running", "stalled"].includes(line.state) ? "starting" : line.state;
     const down = state === "running" ? line.down : [];
     const faults = state in CALM ? down.map((peer) => `${peer} down`) : [state];
@@ -30,7 +33,7 @@ export function lineView() {
     if (said !== (said = JSON.stringify([state, line.demo, line.odd_size]))) fill(notes, cautions(line, state));
     fill(numbers, line.counts && tiles(line));
     picture.classList.toggle("stale", state !== "running");
-    const frame = state === "running" && (await api("line/frame.jpg").catch(() => null));
+    const frame = state === "running" && (await promptly("line/frame.jpg").catch(() => null));
     if (!frame) return;
     URL.revokeObjectURL(picture.src);
     Object.assign(picture, { src: URL.createObjectURL(frame), hidden: false });
