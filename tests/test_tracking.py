@@ -58,7 +58,11 @@ def test_a_tank_counts_crabs_that_take_turns_to_hide_and_not_a_brief_phantom():
     tracker, census = Tracker(0.5, 2), Census()
     for frame in range(200):
         shown = [at(150 * crab + 100) for crab in range(5) if crab != frame // 8 % 5]
-        tracker.update(detections(*shown, *[at(500, 80)] * (100 <= frame < 105)), SIZE, frame / 10)
+        tracker.update(
+            detections(*shown, *[at(500, 80)] * (100 <= frame < 103 or (frame > 103 and frame % 15 == 0))),
+            SIZE,
+            frame / 10,
+        )
         census.add(frame / 10, tracker.tracks)
     assert len(census.population()) == 5
 

@@ -32,6 +32,7 @@ class Track:
     last: float
     velocity: Array = field(default_factory=lambda: np.zeros(2))  # its own, without the common shift
     hits: int = 0  # sightings that reached the threshold
+    age: int = 1  # frames since the first sighting, with it
     misses: int = 0  # frames since the last sighting
     votes: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     doubt: float = 0  # the votes of sightings that could not tell the class
@@ -74,7 +75,7 @@ class Tracker:
         shift = self._common_shift(found, size, elapsed)
         for one in self.tracks:
             one.box = one.box + np.tile(shift + one.velocity * elapsed, 2)
-            one.velocity, one.misses = one.velocity * 0.7, one.misses + 1
+            one.velocity, one.misses, one.age = one.velocity * 0.7, one.misses + 1, one.age + 1
         owners = self._match(found, size)
         for index, weight in enumerate(clarity(found, size).tolist()):
             box, strong = found.boxes[index], bool(found.scores[index] >= self._threshold)

@@ -11,6 +11,7 @@ from crabsight.runtime.tracking import Track
 
 PATIENCE = 2.0  # seconds for which a crab may be hidden and still be the same one
 _STEADY_SHARE = 0.05  # of the frames must hold a count before it is believed
+_SEEN_SHARE = 0.25  # of a track's frames: one that is seen less often is a neighbour's flickering double
 
 
 def has_passed(track: Track, size: Array, travel: Array, *, from_start: bool, to_end: bool) -> bool:
@@ -40,12 +41,17 @@ class Census:
             self._decide()
         numbers = sorted(self._frames, reverse=True)
         held = np.cumsum([self._frames[number] for number in numbers])
-        return self._best[numbers[held.searchsorted(_STEADY_SHARE * held[-1])]][1] if numbers else []
+        fullest = self._best[numbers[held.searchsorted(_STEADY_SHARE * held[-1])]][1] if numbers else []
+        return [track for track in fullest if _is_solid(track)]
 
     def _decide(self) -> None:
         time, tracks = self._undecided.popleft()
-        present = [track for track in tracks if track.confirmed and track.last >= time]
+        present = [track for track in tracks if _is_solid(track) and track.last >= time]
         self._frames[len(present)] += 1
         support = sum(track.hits for track in present)
         if support >= self._best.get(len(present), (0,))[0]:
             self._best[len(present)] = support, present
+
+
+def _is_solid(track: Track) -> bool:
+    return track.confirmed and track.hits >= _SEEN_SHARE * (track.age - track.misses)

@@ -27,7 +27,8 @@ def summarised(survey: Survey) -> Survey:
         return {value: sum(counts[name] for name, one in classes.items() if one[trait] == value) for value in known}
 
     by_maturity = having("maturity", "precocious", "normal")
-    share = _share(*by_maturity.values(), unsure) if len(by_maturity) == 2 else None  # type: ignore[call-arg]
+    leanings = Counter(classes[crab["label"]]["maturity"] for crab in crabs if crab["unsure"])
+    share = _share(by_maturity["precocious"], by_maturity["normal"], leanings) if len(by_maturity) == 2 else None
     verdict = None
     if limit is not None:
         doubtful = (
@@ -61,14 +62,18 @@ def summarised(survey: Survey) -> Survey:
     return totals | {name: value for name, value in survey.items() if name not in totals}
 
 
-def _share(precocious: int, normal: int, unsure: int) -> dict[str, float] | None:
-    """In percent. The low end takes every unsure crab as normal, and the high end as precocious."""
+def _share(precocious: int, normal: int, unsure: Counter[str | None]) -> dict[str, float] | None:
+    """In percent. `unsure` counts crabs by the maturity that they lean to.
+
+    The share takes them as they lean, because leaving them out would bias it. The interval's low end takes them all
+    as normal, and its high end as precocious.
+    """
     if not precocious + normal:
         return None
-    total = precocious + normal + unsure
-    ends = wilson(precocious, total)[0], wilson(precocious + unsure, total)[1]
-    figures = zip(("percent", "low", "high"), (precocious / (precocious + normal), *ends), strict=True)
-    return {name: round(100 * value, 2) for name, value in figures}
+    total = precocious + normal + unsure.total()
+    likeliest = (precocious + unsure["precocious"]) / (total - unsure[None])
+    figures = {"percent": likeliest, "low": wilson(precocious, total)[0], "high": wilson(total - normal, total)[1]}
+    return {name: round(100 * value, 2) for name, value in figures.items()}
 
 
 def wilson(hits: int, total: int) -> tuple[float, float]:
