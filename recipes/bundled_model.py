@@ -29,7 +29,6 @@ VALIDATION_ANIMAL, DRAWN_FOR_VALIDATION = "F8", 8
 DRAWN_CRABS = [1] * 38 + [2] * 8 + [3] * 4
 EMPTY_BELTS = [0] * 24
 STEPS = 24_000
-PRUNING = {"ratio": 2, "method": "taylor", "steps": 10_000, "max_loss": 5}  # so small a validation set is that noisy
 
 
 def write_crab_free_crop(photo: LabelledPhoto, folder: Path) -> None:
@@ -46,9 +45,15 @@ def write_crab_free_crop(photo: LabelledPhoto, folder: Path) -> None:
         write_file(path.with_suffix(".json"), write_labelme(LabelledPhoto(path, x1 - x0, y1 - y0, ()), path.name))
 
 
-def write_data(photos_folder: Path, work: Path) -> tuple[list[Path], Reading]:
-    drawn, crab_free, split_file = (work / name for name in ("drawn", "crab-free", "split.json"))
-    photos = read_dataset(photos_folder).photos
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("work", type=Path)
+    arguments = parser.parse_args()
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    drawn, crab_free, split_file, run = (arguments.work / name for name in ("drawn", "crab-free", "split.json", "run"))
+
+    photos = read_dataset(arguments.photos).photos
     splits = {photo.name: "valid" if photo.path.parent.name == VALIDATION_ANIMAL else "train" for photo in photos}
     scenes = write_scenes(drawn, DRAWN_CRABS + EMPTY_BELTS, seed=1)
     splits |= {scene.name: "valid" if index < DRAWN_FOR_VALIDATION else "train" for index, scene in enumerate(scenes)}
@@ -56,27 +61,13 @@ def write_data(photos_folder: Path, work: Path) -> tuple[list[Path], Reading]:
     for photo in photos:
         if splits[photo.name] == "train":
             write_crab_free_crop(photo, crab_free)
-    return [photos_folder, drawn, crab_free], Reading(split_file=split_file)
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("work", type=Path)
-    arguments = parser.parse_args()
-    logging.basicConfig(format="%(message)s", level=logging.INFO)
-    (data, reading), dense, pruned = (
-        write_data(arguments.photos, arguments.work),
-        arguments.work / "dense",
-        arguments.work / "pruned",
+    reading = Reading(split_file=split_file)
+    crabsight.train(
+        [arguments.photos, drawn, crab_free], run, reading=reading, start="imagenet", input_size=192, steps=STEPS
     )
-    if not (dense / "metrics.json").exists():
-        crabsight.train(data, dense, reading=reading, start="imagenet", input_size=192, steps=STEPS)
-    if not (pruned / "metrics.json").exists():
-        crabsight.prune(dense, pruned, **PRUNING)
-    shutil.copyfile(pruned / "model.onnx", BUNDLED_FOLDER / "model.onnx")
-    # Fine-tuning starts from the dense network, which has room to learn other animals.
-    shutil.copyfile(dense / "weights.safetensors", BUNDLED_FOLDER / "weights.safetensors")
+    for name in ("model.onnx", "weights.safetensors"):
+        shutil.copyfile(run / name, BUNDLED_FOLDER / name)
 
 
 if __name__ == "__main__":

@@ -41,10 +41,11 @@ def ellipse(box: Array, count: int = 32) -> Array:
 
 def overlaps(first: Array, second: Array) -> Array:
     """The area that each of (n, 4) boxes shares with each of (m, 4), as (n, m)."""
-    # One axis at a time: NumPy is several times slower over an innermost dimension of two.
-    width = np.minimum(first[:, 2:3], second[:, 2]) - np.maximum(first[:, 0:1], second[:, 0])
-    height = np.minimum(first[:, 3:4], second[:, 3]) - np.maximum(first[:, 1:2], second[:, 1])
-    return np.maximum(width, 0) * np.maximum(height, 0)
+    # With the axis outermost: NumPy is several times slower over an innermost dimension of two.
+    one, other = first.T[:, :, None], np.ascontiguousarray(second.T)[:, None]
+    shared = np.minimum(one[2:], other[2:], order="C") - np.maximum(one[:2], other[:2], order="C")
+    np.maximum(shared, 0, out=shared)
+    return shared[0] * shared[1]
 
 
 def box_iou(first: Array, second: Array) -> Array:
@@ -70,6 +71,7 @@ def transform(points: Array, matrix: Array) -> Array:
 
 def warp(pixels: Pixels, matrix: Array, width: int, height: int) -> Pixels:
     """Move pixels exactly as `transform` moves points."""
-    by_index = matrix.copy()  # OpenCV counts from the centre of the first pixel
-    by_index[:, 2] += (matrix[:, 0] + matrix[:, 1] - 1) / 2
+    by_index = np.array(
+        [[a, b, c + (a + b - 1) / 2] for a, b, c in matrix.tolist()]
+    )  # OpenCV counts from pixel centres
     return cv2.warpAffine(pixels, by_index, (width, height), flags=cv2.INTER_LINEAR, borderValue=PADDING_GREY)

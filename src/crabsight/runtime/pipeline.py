@@ -34,7 +34,9 @@ class Pipeline:
         self.info = info
         self._network = network
         self._names = np.array([one.name for one in info.classes])
-        self._lacks_point = np.array([[name not in one.points for name in POINT_NAMES] for one in info.classes])
+        self._missing_points = np.array(
+            [[[0 if name in one.points else np.nan] for name in POINT_NAMES] for one in info.classes]
+        )
         self._bodies = np.flatnonzero([one.role == "body" for one in info.classes])
         self._others = [index for index, one in enumerate(info.classes) if one.role != "body"]
 
@@ -43,7 +45,7 @@ class Pipeline:
         scores, offsets, cells, scale = self._look_over(photo.pixels)
 
         def objects_of(classes: Array | list[int], floor: float) -> tuple[Array, Array]:
-            shapes, class_scores = gather(scores[:, classes], offsets[:, slots[classes[0]]], cells, floor)
+            shapes, class_scores = gather(scores.take(classes, axis=1), offsets[:, slots[classes[0]]], cells, floor)
             return shapes / scale, class_scores
 
         found = []  # shapes, scores, class indices and doubts, for each set of rival classes
@@ -57,18 +59,18 @@ class Pipeline:
             if close_up:
                 shapes, confidence, votes = self._look_closer(photo.pixels, index, shapes, confidence, close_up)
                 opinions.append((boxes_of(shapes), votes))
-            found.append((shapes, confidence, np.full(len(shapes), index), np.zeros(len(shapes), bool)))
+            found.append((shapes, confidence, np.array([index] * len(shapes), int), np.zeros(len(shapes), bool)))
         if len(self._bodies):
             found.append(self._name_bodies(*objects_of(self._bodies, min_score), opinions))
 
         shapes, confidence, classes, doubts = (np.concatenate(column) for column in zip(*found, strict=True))
         shapes /= photo.reduction
         boxes = np.minimum(np.maximum(boxes_of(shapes), 0), (photo.width, photo.height) * 2)
-        order = np.argsort(-confidence, kind="stable")
+        order = (-confidence).argsort(kind="stable")
         order = order[((confidence >= min_score) & (areas(boxes) > 0))[order]][:MAX_DETECTIONS]
-        points = shapes[order, 2:]
-        points[self._lacks_point[classes[order]]] = np.nan
-        return Detections(boxes[order], confidence[order], self._names[classes[order]], points, doubts[order])
+        classes = classes[order]
+        points = shapes.take(order, axis=0)[:, 2:] + self._missing_points.take(classes, axis=0)
+        return Detections(boxes.take(order, axis=0), confidence[order], self._names[classes], points, doubts[order])
 
     def _look_over(self, pixels: Pixels) -> tuple[Array, Array, Array, Array]:
         """Scores, offsets and cells for the whole photo, and the (x, y) scale at which it was seen."""
@@ -93,13 +95,15 @@ class Pipeline:
         for row, box in enumerate(boxes_of(shapes)[first_scores >= _WORTH_A_LOOK]):  # they come best first
             view, zoom, origin = close_view(pixels, box, close_up)
             scores, offsets = self._network(view)
-            seen, seen_scores = gather(scores[:, [part]], offsets[:, self.info.slots[part]], cells, _WORTH_A_LOOK)
+            seen, seen_scores = gather(scores[:, part, None], offsets[:, self.info.slots[part]], cells, _WORTH_A_LOOK)
             seen = seen / zoom + origin
-            matches = np.flatnonzero(box_iou(box[None], boxes_of(seen))[0] > 0.2)  # not a neighbour's
+            (matches,) = (box_iou(box[None], boxes_of(seen))[0] > 0.2).nonzero()  # not a neighbour's
             if len(matches):
                 shapes[row], confidence[row] = seen[matches[0]], (first_scores[row] * seen_scores[matches[0], 0]) ** 0.5
-                body_scores = scores[:, part] ** 2 @ scores[:, self._bodies]
+                body_scores = np.square(scores[:, part]).dot(scores)[self._bodies]
                 votes[row] = confidence[row] * body_scores / max(body_scores.sum(), 1)
+        if len(shapes) < 2:
+            return shapes, confidence, votes
         kept = suppress(boxes_of(shapes), confidence, 0, _SAME_PART_IOU)  # two first guesses may lead to one part
         return shapes[kept], confidence[kept], votes[kept]
 
@@ -113,8 +117,9 @@ class Pipeline:
             part_boxes, part_votes = (np.concatenate(column) for column in zip(*opinions, strict=True))
             inside = overlaps(boxes_of(shapes), part_boxes) > 0.7 * areas(part_boxes)
             # Where crabs lie over one another, a part on two bodies speaks for neither.
-            inside &= (inside & (strength[:, None] > self.info.threshold)).sum(axis=0) <= 1
-            votes = inside @ part_votes
+            if len(shapes) > 1:
+                inside &= (inside & (strength[:, None] > self.info.threshold)).sum(axis=0) <= 1
+            votes = inside.dot(part_votes)
             heard = votes.sum(axis=1, keepdims=True)
             say = _CLOSE_UP_SAY * np.minimum(heard, 1)
             shares = (1 - say) * shares + say * votes / np.maximum(heard, 1e-9)

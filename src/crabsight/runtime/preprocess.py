@@ -65,6 +65,8 @@ def nearest_tile(points: Array, corners: Array, framing: Framing) -> Array:
 
 def _padded(view: Pixels, framing: Framing) -> Pixels:
     bottom, right = (_padded_side(side, framing) - side for side in view.shape[:2])
+    if not bottom and not right:
+        return np.ascontiguousarray(view)
     return cv2.copyMakeBorder(view, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=PADDING_GREY)
 
 
