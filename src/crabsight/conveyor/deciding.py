@@ -20,7 +20,7 @@ from crabsight.runtime.tracking import Track, Tracker, shows_whole
 
 Result: TypeAlias = dict[str, Any]  # as docs/line.md describes it
 
-_ENOUGH = 4  # sightings that agree, after which a crab need not be watched any longer
+_ENOUGH = 8  # sightings that agree, after which a crab need not be watched any longer
 _CLEAR_SHARE = 2 / 3
 _LONGEST_WAIT = 1.0  # seconds of doubt, after which a crab that is still in view is unsure
 _SAME_HEADING = np.cos(np.radians(25))
@@ -129,7 +129,11 @@ class Decider:
         (status, votes), waited = evidence.verdict, frame.seconds - (evidence.since or 0)
         fresh = status in evidence.usable and evidence.usable[status].frame is frame
         settled = votes >= _ENOUGH and fresh and not (status == "sort" and track.unsure)
-        leaving = not whole and evidence.statuses.total() > 1
+        # A crab that is still coming in can look whole for a frame or two.
+        beyond_middle = (centres(track.box) - np.divide(self._calibration.size, 2)) @ (
+            centres(track.box) - track.entry
+        ) > 0
+        leaving = not whole and beyond_middle
         return settled or leaving or (waited > _LONGEST_WAIT and evidence.statuses.total() > 2 * _ENOUGH)
 
     def _report(self, tracks: list[Track]) -> list[Decision]:
@@ -178,7 +182,8 @@ class Decider:
                 "gate": gate.gate if gate else 0,
                 "delay_ms": None if travel is None else round(1000 * travel / sorting.belt_speed),
             }
-        return Decision(result, frame, found)
+        plain = {name: float(value) if isinstance(value, np.floating) else value for name, value in result.items()}
+        return Decision(plain, frame, found)
 
 
 def _same_heading(first: Sighting, second: Sighting) -> bool:

@@ -30,8 +30,8 @@ def suppress(boxes: Array, scores: Array, min_score: float, max_iou: float) -> A
 def gather(scores: Array, offsets: Array, cells: Array, min_score: float) -> tuple[Array, Array]:
     """Merge cells into objects, best first, for classes that exclude one another.
 
-    `scores` is (cells, classes), `offsets` is (cells, 8), in strides from a cell's centre, and `cells` is as `cell_grid`
-    gives them. Returns shapes and their (n, classes) scores.
+    `scores` is (cells, classes), `offsets` is (cells, 8), in strides from a cell's centre, and `cells` is as
+    `cell_grid` gives them. Returns shapes and their (n, classes) scores.
 
     Suppression picks a leading cell for each object; its neighbours then vote on the shape and the class, which
     is steadier than the leader alone. A vote fades to nothing at half the leader's score and at IoU 0.5, so the

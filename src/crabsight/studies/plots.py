@@ -45,12 +45,12 @@ def radar(entries: Sequence[Entry], columns: Sequence[str]) -> Picture:
     values = np.where(np.isin(shown, _COSTS), 1 / values, values)
     shares = values / np.nan_to_num(values, nan=1e-30).max(axis=0)
     angles = np.linspace(0, 2 * np.pi, len(shown) + 1)
-    with plotting(size=(7.5, 4.4), polar=True) as (figure, axes):
+    with plotting(size=(8.5, 4.4), polar=True) as (figure, axes):
         lines = [
             axes.plot(angles, [*row, row[0]], color=_COLOURS(at % 10), marker=".")[0] for at, row in enumerate(shares)
         ]
-        axes.set_xticks(angles[:-1], [f"Few {name}" if name in _COSTS else name for name in shown])
-        axes.tick_params(axis="x", pad=14)
+        axes.set_xticks(angles[:-1], [f"Few\n{name}" if name in _COSTS else name for name in shown])
+        axes.tick_params(axis="x", pad=20)
         axes.set(ylim=(0, 1.03), yticks=[0.5, 1], yticklabels=[])
         figure.legend(lines, [drawable(entry.label) for entry in entries], loc="outside right center")
         return picture_of(figure, "Each axis is a share of the best row's figure; the inner ring is a half.")

@@ -102,7 +102,7 @@ def _write(name: str, one: Study, entries: list[Entry], leaky: list[Entry], fold
         "detections": plots.detections(measured, folder.test, folder.classes),
     }
     for kind, picture in pictures.items():
-        write_file(folder.path / f"{name}-{kind}.{picture.kind}", picture.data)
+        write_file(folder.path / f"{name}-{kind}.{picture.kind.replace('jpeg', 'jpg')}", picture.data)
     write_file(folder.path / f"{name}.md", f"# {one.title}\n\n{markdown(table)}\n{about}\n")
     write_csv(folder.path / f"{name}.csv", tables.numeric([*entries, *leaky], one.columns))
     section = Section(one.title, about, table, pictures=[*pictures.values()], picture_width=900)

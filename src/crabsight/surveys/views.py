@@ -19,7 +19,7 @@ from crabsight.runtime.tracking import WEAK_SHARE, Track, Tracker, clarity, show
 from crabsight.surveys.counting import PATIENCE, Census, has_passed
 from crabsight.surveys.crabs import Crab, Crops, crop_of
 
-_WORTH_DOUBTING = 0.7  # of the threshold: in a photo, a weaker detection is no crab, and one between the two is unsure
+_WORTH_DOUBTING = 0.85  # of the threshold: in a photo, a weaker detection is no crab, and one between the two is unsure
 _BELT_TRAVEL = 0.6  # frames: no shaking hand drifts this far
 _VIDEO_SIDE = 1280  # of the annotated video
 
