@@ -45,7 +45,7 @@ def main() -> None:
     arguments = parser.parse_args()
     work, rng = arguments.work, np.random.default_rng(0)
     work.mkdir(parents=True)
-    # One crab in view at a time, and each of another size, so that a result tells which crab it is about.
+    # One crab in view at a time, each heading another way than the last, so that a repeated pick shows.
     crabs = [replace(one, width=230 + 45 * at, shell_up=False) for at, one in enumerate(islice(adults(rng), 4))]
     for index, frame in enumerate(belt_frames(along_belt(crabs, 6, rng), 20, rng)):
         write_file(work / f"frames/{index}.jpg", encode_jpeg(cv2.resize(frame, SIZE, interpolation=cv2.INTER_AREA)))
@@ -80,7 +80,9 @@ def main() -> None:
     picks = [one for one in map(json.loads, (work / "line.jsonl").read_bytes().splitlines()) if one["status"] == "pick"]
     read = [json.loads(text) for text in (work / "plc.log").read_bytes().splitlines() if text.startswith(b"{")]
     # The same crab comes round again only after the other three, or after the camera has started its film afresh.
-    repeats = sum(abs(a["size_mm"] - b["size_mm"]) < 5 and b["clock"] - a["clock"] < 1 for a, b in pairwise(picks))
+    repeats = sum(
+        abs(a["heading_deg"] - b["heading_deg"]) < 20 and b["clock"] - a["clock"] < 1 for a, b in pairwise(picks)
+    )
     oldest = max(one["age_ms"] for one in read if one["status"] == "pick")
     print(f"{len(picks)} picks, {repeats} of them of the crab just picked; counts {status['counts']}")
     twice = len(read) - len({one["id"] for one in read})

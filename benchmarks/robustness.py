@@ -61,9 +61,8 @@ def main() -> None:
         report(f"{zoom} of the size", [replace(one, boxes=one.boxes / zoom) for one in found])
     for folder in arguments.crab_free:
         labels = [[one["label"] for one in record["detections"]] for record in crabsight.detect(folder, detector)]
-        print(
-            f"{folder}: of {len(labels)} photos, {sum('tail' in one for one in labels)} give a tail and {sum(map(bool, labels))} anything"
-        )
+        tails, anything = sum("tail" in one for one in labels), sum(map(bool, labels))
+        print(f"{folder}: of {len(labels)} photos, {tails} give a tail and {anything} some detection")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Finding the FLOPs ratio at which a network meets a time on this computer."""
 
+import statistics
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -26,12 +27,15 @@ class Stopwatch:
         self._views = list(views_of(self._photos, dense.info))
         self.dense = trial_detector(dense, precision, self._views)
         self._decoded = [self.dense.read(photo.path) for photo in self._photos]
+        self._dense_times: list[float] = []
 
     def predict(self, narrow: Model) -> float:
         network = trial_detector(narrow, self._precision, self._views).network
         work = ((self.dense, self._decoded), (self.dense.network, self._views), (network, self._views))
         whole, dense, cut = median_milliseconds([partial(for_each, *one) for one in work])
-        return (whole - dense + cut) / len(self._photos)
+        self._dense_times.append(whole / len(self._photos))
+        # As a share of the dense model's usual time, so that a computer whose speed wanders gives steady answers.
+        return (whole - dense + cut) / whole * statistics.median(self._dense_times)
 
     def require(self, milliseconds: float, narrowest: Model) -> None:
         if (fastest := self.predict(narrowest)) > milliseconds:
