@@ -11,6 +11,7 @@ from crabsight.simulation.scenes import write_scenes
 from crabsight.simulation.videos import SIZE
 from crabsight.workflows.line_demo import flat_calibration
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # two test processes share the cores
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

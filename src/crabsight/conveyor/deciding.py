@@ -1,24 +1,21 @@
 """Exactly one result for each crab, from the frames in which it shows whole."""
 
-import time
 from collections import Counter
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from crabsight.calibration.mapping import Calibration
 from crabsight.conveyor.frames import Frame
 from crabsight.conveyor.reading import OUTSIDE, Reader, Sighting
+from crabsight.conveyor.results import Result, result_of
 from crabsight.conveyor.settings import LineSettings
 from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
-from crabsight.core.geometry import centres, rotation
+from crabsight.core.geometry import centres
 from crabsight.runtime.model_info import ModelInfo
 from crabsight.runtime.tracking import Track, Tracker, shows_whole
-
-Result: TypeAlias = dict[str, Any]  # as docs/line.md describes it
 
 _ENOUGH = 8  # sightings that agree, after which a crab need not be watched any longer
 _CLEAR_SHARE = 2 / 3
@@ -69,6 +66,11 @@ class _Evidence:
                 return status, votes
         return "unsure", 0
 
+    @property
+    def doubt(self) -> str:
+        """Why it is unsure, if it is."""
+        return self.barred or self.usable.get("unsure", self.latest).sighting.reason or "its frames disagree"
+
 
 class Decider:
     def __init__(self, info: ModelInfo, settings: LineSettings, calibration: Calibration) -> None:
@@ -76,13 +78,14 @@ class Decider:
         self._settings, self._calibration = settings, calibration
         self._tracker = Tracker(info.threshold, settings.forget_ms / 1000)
         self._evidence: dict[Track, _Evidence] = {}
+        self._now = 0.0
         self._wary = 0  # frames in which a crab may be one that was in view before a fault
 
     def see(self, frame: Frame, found: Detections, *, demand: bool = False) -> list[Decision]:
         """The results that are due. On `demand`, every whole crab that has had none gets one now."""
         crabs, size = found[np.isin(found.labels, self.reader.crab_names)], np.array(self._calibration.size)
         owners, ended = self._tracker.update(crabs, size, frame.seconds)
-        due = list(ended)
+        due, self._now = list(ended), frame.seconds
         for index, (track, whole) in enumerate(zip(owners, shows_whole(crabs.boxes, size).tolist(), strict=True)):
             if track is None or (track in self._evidence and self._evidence[track].reported):
                 continue
@@ -130,10 +133,8 @@ class Decider:
         fresh = status in evidence.usable and evidence.usable[status].frame is frame
         settled = votes >= _ENOUGH and fresh and not (status == "sort" and track.unsure)
         # A crab that is still coming in can look whole for a frame or two.
-        beyond_middle = (centres(track.box) - np.divide(self._calibration.size, 2)) @ (
-            centres(track.box) - track.entry
-        ) > 0
-        leaving = not whole and beyond_middle
+        place = centres(track.box)
+        leaving = not whole and (place - np.divide(self._calibration.size, 2)) @ (place - track.entry) > 0
         return settled or leaving or (waited > _LONGEST_WAIT and evidence.statuses.total() > 2 * _ENOUGH)
 
     def _report(self, tracks: list[Track]) -> list[Decision]:
@@ -144,46 +145,20 @@ class Decider:
         return results
 
     def _decide(self, track: Track, evidence: _Evidence) -> Decision:
-        status = evidence.verdict[0]
+        status, doubt = evidence.verdict[0], evidence.doubt
         if status == "sort" and track.unsure:
             status = "unsure"
+        elif status == "pick" and 1000 * (self._now - evidence.usable[status].frame.seconds) > self._settings.expire_ms:
+            status, doubt = "unsure", "it was lost from view"
         evidence.reported = status
         frame, sighting, found = evidence.latest if status == "unsure" else evidence.usable[status]
-        age = time.monotonic() - frame.taken
-        (x0, y0, x1, y1), (x, y) = sighting.box, centres(sighting.box)
-        axis = sighting.axis if sighting.axis is not None else [sighting.point] * 2
-        point, hinge, tip, left, right, top, bottom = self._calibration.to_mm(
-            np.array([sighting.point, *axis, (x0, y), (x1, y), (x, y0), (x, y1)])
+        if status == "unsure":
+            sighting = replace(sighting, status=status, reason=doubt)
+        kind = None if track.unsure else self.reader.classes[track.label]
+        sized = self.reader.has_bodies and evidence.since is not None
+        return Decision(
+            result_of(frame, sighting, kind, self._calibration, self._settings.sorting, sized=sized), frame, found
         )
-        placed, sized = status != "unsure", self.reader.has_bodies and evidence.since is not None
-        doubt = (
-            evidence.barred or evidence.usable.get("unsure", evidence.latest).sighting.reason or "its frames disagree"
-        )
-        result = {
-            "frame": frame.index,
-            "status": status,
-            "x_mm": round(point[0], 2) if placed else None,
-            "y_mm": round(point[1], 2) if placed else None,
-            "heading_deg": round(np.degrees(np.arctan2(*(tip - hinge)[::-1])), 2)
-            if placed and sighting.axis is not None
-            else None,
-            "label": None if track.unsure else track.label,
-            "sex": None if track.unsure else self.reader.classes[track.label].sex,
-            "size_mm": round((np.hypot(*right - left) + np.hypot(*bottom - top)) / 2, 1) if sized else None,
-            "reason": None if placed else doubt,
-            "time": datetime.fromtimestamp(time.time() - age, UTC).isoformat(timespec="milliseconds"),
-            "clock": round(frame.taken, 4),
-            "pixel": sighting.point.round(1).tolist(),
-        }
-        if sorting := self._settings.sorting:
-            gate = sorting.gates.get(track.label if placed else "unsure")
-            travel = gate.at_mm - point @ rotation(sorting.belt_heading)[:, 0] if gate else None
-            result |= {
-                "gate": gate.gate if gate else 0,
-                "delay_ms": None if travel is None else round(1000 * travel / sorting.belt_speed),
-            }
-        plain = {name: float(value) if isinstance(value, np.floating) else value for name, value in result.items()}
-        return Decision(plain, frame, found)
 
 
 def _same_heading(first: Sighting, second: Sighting) -> bool:

@@ -4,7 +4,7 @@ import re
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -44,7 +44,7 @@ class Ready:
     """All is well, although no frame has come."""
 
 
-Frames: TypeAlias = Iterator[Frame | Fault | Ready | None]
+Frames: TypeAlias = Generator[Frame | Fault | Ready | None, None, None]
 
 
 def is_camera(source: str) -> bool:

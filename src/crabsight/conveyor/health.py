@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from crabsight.conveyor.deciding import Result
 from crabsight.conveyor.frames import Frame
+from crabsight.conveyor.results import Result
 from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
 from crabsight.core.errors import log

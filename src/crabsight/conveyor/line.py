@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from crabsight.calibration.mapping import Calibration
-from crabsight.conveyor.deciding import Decider, Decision, Result
+from crabsight.conveyor.deciding import Decider, Decision
 from crabsight.conveyor.frames import Camera, Fault, Folder, Frame, Frames, Ready, is_camera, played, video_file
 from crabsight.conveyor.health import Health
 from crabsight.conveyor.keeping import Keeper
 from crabsight.conveyor.link import Link, open_gateway
 from crabsight.conveyor.monitor import write_monitor
+from crabsight.conveyor.results import Result
 from crabsight.conveyor.settings import LineSettings, load_settings
 from crabsight.core.arrays import Pixels
 from crabsight.core.detections import Detections
@@ -77,7 +78,7 @@ class Line:
             log.info("This is the bundled model, which knows green crabs only.")
         for limit in self._decider.reader.limits():
             log.warning(f"This model cannot report {limit}.")
-        with self._background, closing(frames), open_gateway(self._settings, self._decider.reader.crab_names) as link:  # type: ignore[type-var]
+        with self._background, closing(frames), open_gateway(self._settings, self._decider.reader.crab_names) as link:
             for name, port in link.ports.items() if link else ():
                 log.info(f"Listening on {self._settings.host}:{port} ({name}).")
             on_start(link.ports if link else {})
@@ -169,17 +170,8 @@ class Line:
             (pixels, found), info = self._shown, self._detector.info
             status = status | {"bundled": self._detector.is_bundled}
             names = [one.name for one in info.classes]
-            self._chore(
-                partial(
-                    write_monitor,
-                    folder,
-                    status,
-                    pixels,
-                    found[found.scores >= info.threshold],
-                    self._decider.marks(),
-                    names,
-                )
-            )
+            sure = found[found.scores >= info.threshold]
+            self._chore(partial(write_monitor, folder, status, pixels, sure, self._decider.marks(), names))
 
     def _chore(self, work: Callable[[], None]) -> None:
         """Do it in the background, or not at all if the disk is so slow that chores pile up."""

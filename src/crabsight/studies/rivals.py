@@ -66,7 +66,8 @@ class RivalModel(Model):
     def find(self, photo: Photo, min_score: float) -> Detections:
         framing, parts = self.info.framing, []
         views, scale = whole_views(photo.pixels, framing)
-        corners = np.array(tile_corners(*scaled_size(*photo.pixels.shape[1::-1], framing), framing))[:, ::-1]
+        height, width = photo.pixels.shape[:2]
+        corners = np.array(tile_corners(*scaled_size(width, height, framing), framing))[:, ::-1]
         for index, view in enumerate(views):
             images, _ = self.network.eval()(torch.as_tensor(view[None], device=self.network.mean.device))
             output = self.network.get_submodule("detector")(list(images))[0]

@@ -25,7 +25,7 @@ class Models:
 
     def __init__(self, given: Sequence[Path], trainings: Jobs) -> None:
         self._open = lru_cache(maxsize=4)(Detector)
-        for path in given or [None]:  # so that a broken file stops the start, and the first photo is quick
+        for path in given if given else (None,):  # so that a broken file stops the start, and the first photo is quick
             self._open(path).warm_up()
         # Named by content, so that a stored survey finds its own model after a restart with other arguments.
         self._given = {hashlib.sha256(path.read_bytes()).hexdigest()[:12]: path for path in given}

@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 
 from crabsight.calibration.mapping import Calibration, Lens
-from crabsight.conveyor.deciding import Result
 from crabsight.conveyor.frames import played
 from crabsight.conveyor.line import Line
 from crabsight.conveyor.plc import simulate_plc
+from crabsight.conveyor.results import Result
 from crabsight.conveyor.settings import LineSettings
 from crabsight.core.errors import log
 from crabsight.core.geometry import corners

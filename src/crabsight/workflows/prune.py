@@ -3,9 +3,8 @@
 import hashlib
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ from crabsight.compression.cutting import highest_ratio
 from crabsight.compression.export import export_checked, trial_detector, views_of
 from crabsight.compression.importance import METHODS
 from crabsight.compression.latency import milliseconds_a_photo
-from crabsight.compression.pruning import PRUNABLE, Pruning, sparse_share
-from crabsight.compression.speed_goal import Stopwatch, ratio_for
+from crabsight.compression.pruning import PRUNABLE, Pruning
+from crabsight.compression.search import Search, Trial, remembered
+from crabsight.compression.speed_goal import Stopwatch
 from crabsight.core.errors import CrabsightError, log
-from crabsight.core.files import PathLike, write_file
+from crabsight.core.files import PathLike
 from crabsight.core.report import Section, write_report
-from crabsight.models.size import deployed_parameters, gflops
 from crabsight.runtime.detector import Detector
 from crabsight.training.budget import Budget, spread
 from crabsight.training.run import open_course
@@ -28,8 +27,8 @@ from crabsight.training.settings import Settings, require_positive
 from crabsight.training.weights import Model
 from crabsight.workflows.run_report import report_run
 
-_TRIALS = 4  # of a search, each of which halves the range of ratios
 _TIME_NOISE = 1.05
+_COLUMNS = ("Ratio", "Parameters", "GFLOPs", "AP50", "AP")
 
 
 @dataclass(frozen=True)
@@ -48,12 +47,6 @@ class Goal:
             raise CrabsightError(f"--ratio is {self.ratio}. It divides the FLOPs, so give a number above 1.")
         if not 0 <= self.max_loss <= 100:
             raise CrabsightError(f"--max-loss is {self.max_loss}. Give points of AP, from 0 to 100.")
-
-
-@dataclass(frozen=True)
-class Trial:
-    model: Model
-    figures: dict[str, float]  # parameters, gflops, AP50 and AP
 
 
 def prune(
@@ -88,11 +81,11 @@ def prune(
 
     budget = Budget.of(dense, photos, settings.seconds, started, exports=2)
     # A resumed run must judge on the same photos, although it would time them differently.
-    count = int(_remembered(target.stages / "validation-photos.txt", lambda: len(budget.validation)))
+    count = int(remembered(target.stages / "validation-photos.txt", lambda: len(budget.validation)))
     budget = replace(budget, validation=spread(photos.validation, count))
     with open_course(target, photos, budget, dense.info, settings) as course:
-        search = _Search(
-            Pruning(dense, course, method, uniform), budget, settings.steps_for(len(photos.training)), target
+        search = Search(
+            Pruning(dense, course, method, uniform), budget, settings.steps_for(len(photos.training)), target.stages
         )
         if goal.milliseconds:
             precision = Detector(source.model).info.precision if source.model.exists() else "int8"
@@ -101,12 +94,6 @@ def prune(
             ratios = [goal.ratio] if goal.ratio else []
         before, trials = search.run(ratios, highest, goal.max_loss)
     return _finish(target, budget, goal, before, trials)
-
-
-def _remembered(file: Path, measure: Callable[[], float]) -> float:
-    if not file.exists():
-        write_file(file, str(measure()))
-    return float(file.read_bytes())
 
 
 def _reachable(dense: Model, method: str, goal: Goal) -> float:
@@ -119,54 +106,6 @@ def _reachable(dense: Model, method: str, goal: Goal) -> float:
     if (goal.ratio or 1.01) > highest:
         raise CrabsightError(f"That cannot be reached: with every layer at its narrowest, the ratio is {highest:g}.")
     return highest
-
-
-@dataclass(frozen=True)
-class _Search:
-    pruning: Pruning
-    budget: Budget
-    steps: int
-    target: RunFolder
-
-    def for_time(self, milliseconds: float, stopwatch: Stopwatch, highest: float) -> list[float]:
-        def find() -> float:
-            # The narrowest network is the same whatever is trained, so an impossible time is refused at once.
-            stopwatch.require(milliseconds, self.pruning.cut(self.pruning.dense, highest))
-            return ratio_for(milliseconds, stopwatch, partial(self.pruning.cut, self._prepared()), highest)
-
-        return [_remembered(self.target.stages / f"ratio-for-{milliseconds:g}-ms.txt", find)]
-
-    def run(self, ratios: Sequence[float], highest: float, max_loss: float) -> tuple[Trial, list[Trial]]:
-        """Try `ratios`, or if there are none, halve the range of those that might stay within `max_loss`."""
-        before, prepared, trials = self._scored(self.pruning.dense), self._prepared(), []
-        count, low, high = len(ratios) or _TRIALS, 1.0, highest
-        steps = max(1, round(self.steps * (1 - sparse_share(self.pruning.method)) / count))
-        for index in range(count):
-            ratio = ratios[index] if ratios else (low * high) ** 0.5
-            file = self.target.stages / f"{ratio:.3f}x.safetensors"
-            trials.append(
-                self._scored(
-                    self.pruning.recover(
-                        prepared, ratio, partial(self.budget.progress, steps, 1 / (count - index)), file
-                    )
-                )
-            )
-            loss = before.figures["AP"] - trials[-1].figures["AP"]
-            log.info(f"At {ratio:.2f}x, validation AP changes by {-loss:+.1f}.")
-            low, high = (ratio, high) if loss <= max_loss else (low, ratio)
-        return before, trials
-
-    def _prepared(self) -> Model:
-        share = sparse_share(self.pruning.method)
-        progress = partial(self.budget.progress, max(1, round(share * self.steps)), share)
-        return self.pruning.prepare(progress, self.target.stages / "sparse.safetensors")
-
-    def _scored(self, model: Model) -> Trial:
-        size = {
-            "parameters": deployed_parameters(model.network),
-            "gflops": gflops(model.network, model.info.framing.input_size),
-        }
-        return Trial(model, size | self.pruning.course.score(model))
 
 
 def _finish(target: RunFolder, budget: Budget, goal: Goal, before: Trial, trials: Sequence[Trial]) -> dict[str, Any]:
@@ -214,9 +153,6 @@ def _finish(target: RunFolder, budget: Budget, goal: Goal, before: Trial, trials
         for name, one, ms in zip(("before", "after"), (before, after), times, strict=True)
     }
     return {"out": str(target.path), **figures, "table": table, "validation": summary}
-
-
-_COLUMNS = ("Ratio", "Parameters", "GFLOPs", "AP50", "AP")
 
 
 def _row(trial: Trial, before: Trial, last: str) -> list[str]:
