@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crabsight.core.geometry import affine, box_iou, rotation, transform, warp
-from crabsight.runtime.model_info import CloseUp
-from crabsight.runtime.preprocess import SIZE_STEP, close_view, whole_view
+from crabsight.runtime.model_info import CloseUp, Framing
+from crabsight.runtime.preprocess import SIZE_STEP, close_view, whole_views
 
 boxes = st.tuples(*[st.floats(-500, 500)] * 2, *[st.floats(1, 500)] * 2).map(
     lambda box: np.array([[box[0], box[1], box[0] + box[2], box[1] + box[3]]])
@@ -43,7 +43,7 @@ def test_pixels_and_points_move_together(degrees, scale, flip):
 
 @given(st.integers(100, 700), st.integers(100, 700))
 def test_whole_view_maps_back_to_the_photo(width, height):
-    view, scale = whole_view(spot(width, height, 0.4 * width, 0.6 * height, 18), 192)
+    (view,), scale = whole_views(spot(width, height, 0.4 * width, 0.6 * height, 18), Framing(192, 192, (16,)))
     assert max(view.shape) == 192
     assert view.shape[0] % SIZE_STEP == view.shape[1] % SIZE_STEP == 0
     assert centre_of_light(view) / scale == pytest.approx((0.4 * width, 0.6 * height), abs=0.5)

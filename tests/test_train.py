@@ -159,7 +159,7 @@ def test_another_backbone_loads_from_a_file_and_exports_at_three_levels(tmp_path
     write_model(to_onnx(model), model.info, tmp_path / "model.onnx")
     view = np.random.default_rng(0).integers(256, size=(144, 192, 3), dtype=np.uint8)
     _, offsets = BACKENDS["openvino"](tmp_path / "model.onnx", 0)(view)
-    assert offsets == pytest.approx(model.network(torch.as_tensor(view[None]))[1][0].detach().numpy(), abs=1e-3)
+    assert offsets == pytest.approx(model.network.eval()(torch.as_tensor(view[None]))[1][0].detach().numpy(), abs=1e-3)
     with pytest.raises(crabsight.CrabsightError, match="not the weights of mobilenetv4"):
         first_model(photos, Settings(backbone_file=file))
 
