@@ -160,6 +160,7 @@ def test_a_search_keeps_the_smallest_trial_within_the_loss(dense_run, tmp_path, 
     [
         ({"ratio": 500}, r"narrowest, the ratio is \d+"),
         ({"milliseconds": 0.001}, r"narrowest network takes \d"),
+        ({"milliseconds": 5000}, "dense model takes only"),
         ({"ratio": 0.5}, "above 1"),
         ({"ratio": 2, "milliseconds": 2}, "not both"),
         ({"method": "random"}, "depgraph, l1, lamp, slim, taylor"),

@@ -43,6 +43,8 @@ class Stopwatch:
                 f"{milliseconds:g} ms cannot be reached on this computer: the narrowest network takes "
                 f"{fastest:.2f} ms. Ask for more than that, or train with a smaller --input-size."
             )
+        if (dense := self._dense_times[-1]) <= milliseconds:
+            raise CrabsightError(f"The dense model takes only {dense:.2f} ms here, so keep it, or ask for less.")
 
 
 def ratio_for(milliseconds: float, stopwatch: Stopwatch, cut: Callable[[float], Model], highest: float) -> float:

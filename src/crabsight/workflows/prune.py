@@ -132,7 +132,10 @@ def _finish(target: RunFolder, budget: Budget, goal: Goal, before: Trial, trials
         after.model, budget.calibration, budget.validation, target.model, least_ap=least_ap - 0.01
     )
     precision = exported.info.precision
-    dense = trial_detector(before.model, precision, views_of(budget.calibration[:8], before.model.info, 2))
+    # At one threshold, because that decides how many close-ups a photo gets.
+    dense = trial_detector(
+        replace(before.model, info=exported.info), precision, views_of(budget.calibration[:8], before.model.info, 2)
+    )
     times = milliseconds_a_photo([dense, Detector(target.model)], budget.validation)
     if goal.milliseconds and times[1] > _TIME_NOISE * goal.milliseconds:
         target.model.unlink()
