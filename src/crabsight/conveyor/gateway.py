@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from typing import Any
 
 from crabsight.conveyor.broker import Broker
@@ -89,4 +90,5 @@ class Gateway:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the detecting process, which then closes this one
     logging.disable()  # or a malformed client could fill the log
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # a request that came during the shutdown
     asyncio.run(Gateway(json.loads(sys.stdin.readline())).run())
