@@ -43,10 +43,10 @@ def test_pixels_and_points_move_together(degrees, scale, flip):
 
 @given(st.integers(100, 700), st.integers(100, 700))
 def test_whole_view_maps_back_to_the_photo(width, height):
-    (view,), scale = whole_views(spot(width, height, 0.4 * width, 0.6 * height, 18), Framing(192, 192, (16,)))
+    (view,), plan = whole_views(spot(width, height, 0.4 * width, 0.6 * height, 18), Framing(192, 192, (16,)))
     assert max(view.shape) == 192
     assert view.shape[0] % SIZE_STEP == view.shape[1] % SIZE_STEP == 0
-    assert centre_of_light(view) / scale == pytest.approx((0.4 * width, 0.6 * height), abs=0.5)
+    assert centre_of_light(view) / plan.scale == pytest.approx((0.4 * width, 0.6 * height), abs=0.5)
 
 
 @given(st.floats(50, 200), st.floats(50, 200))

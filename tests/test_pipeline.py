@@ -20,7 +20,7 @@ def find(classes, whole, close=None, min_score=0.3):
     def network(view):
         cells = cell_grid(*view.shape[:2], (16,))
         scores, offsets = np.zeros((len(cells), len(classes))), np.zeros((len(cells), 2, 8))
-        for cell, (class_scores, box) in enumerate(close if len(view) == 96 else whole):
+        for cell, (class_scores, box) in enumerate(close if len(view) == 96 else whole, 13):  # 14 and 15 are central
             scores[cell] = class_scores
             offsets[cell] = ((np.array([*box, *box]).reshape(4, 2) - cells[cell, :2]) / 16).ravel()
         return scores, offsets
@@ -59,3 +59,9 @@ def test_a_tail_that_the_close_up_denies_is_dropped():
 
 def test_an_inside_out_box_is_dropped():
     assert len(find(CRABS, [([0.9, 0, 0], BODY[::-1])])) == 0
+
+
+def test_a_stronger_neighbour_in_the_close_up_is_not_taken_for_the_tail():
+    neighbour, own = ([0, 0, 1], [-30, 16, 20, 80]), ([0, 0, 0.6], [24, 16, 80, 80])
+    found = find(CRABS, [([0, 0, 0.6], TAIL)], close=[neighbour, own])
+    assert found.boxes.tolist() == [pytest.approx([130, 160, 200, 240])]

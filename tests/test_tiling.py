@@ -11,7 +11,7 @@ from crabsight.core.photos import Photo
 from crabsight.data.roles import infer_classes
 from crabsight.runtime.model_info import Framing, ModelInfo, Tiling
 from crabsight.runtime.pipeline import Pipeline
-from crabsight.runtime.preprocess import cell_grid, photo_cells, tile_corners
+from crabsight.runtime.preprocess import ViewPlan, cell_grid
 from crabsight.training.framing import choose_framing
 
 FRAMING = Framing(320, 1200, (8,), tiling=Tiling(1200, 48))
@@ -33,15 +33,14 @@ def test_large_bodies_lower_the_scale_of_the_tiles_but_do_not_cancel_them():
 
 @given(st.integers(1, 1200))
 def test_tiles_cover_a_photo_once_and_keep_their_margins(height):
-    cells, chosen = photo_cells(1200, height, FRAMING)
+    plan = ViewPlan.of(1200, height, FRAMING)
+    cells, chosen = plan.cells()
     for axis, side in enumerate((1200, height)):
         lines = np.unique(cells[:, axis])
         assert lines[0] <= 4 <= side - 4 <= lines[-1] or side < 8
         assert np.diff(lines).max() < 16
     assert len(cells) == len(np.unique(cells[:, 0])) * len(np.unique(cells[:, 1]))
-    for (_, left), own in zip(
-        tile_corners(1200, height, FRAMING), np.split(cells, np.cumsum([*map(len, chosen)])), strict=False
-    ):
+    for (left, _), own in zip(plan.corners, np.split(cells, np.cumsum([*map(len, chosen)])), strict=False):
         assert left == 0 or own[:, 0].min() - left >= 48 - 8
         assert left == 880 or left + 320 - own[:, 0].max() >= 48 - 8
 

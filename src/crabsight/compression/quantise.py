@@ -1,14 +1,18 @@
 """INT8 quantisation of an exported network."""
 
+import copy
 import logging
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import onnx
+from onnx.helper import make_node
+from onnx.numpy_helper import from_array, to_array
 from onnxruntime import quantization
 
-from crabsight.core.arrays import Pixels
+from crabsight.core.arrays import Array, Pixels
 from crabsight.runtime.backends import INPUT_NAME
 
 
@@ -22,6 +26,7 @@ class _Views(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto:
     """An INT8 copy of `graph`, with activation ranges measured on `views`."""
+    graph, exact = _reading_bytes(graph)
     kinds = {node.op_type for node in graph.graph.node}
     # The quantiser advises on the root logger, and would install a handler there if it found none.
     logging.root.addHandler(silence := logging.NullHandler())
@@ -40,6 +45,7 @@ def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto
                 reduce_range=True,  # 7-bit weights: with 8, sums overflow on CPUs without VNNI
                 extra_options={
                     "CalibMovingAverage": True,  # the mean of each view's range, so that no outlier sets it
+                    "TensorQuantOverrides": exact,
                     # Rounding between a convolution and its leaky ReLU would lose precision and keep them from fusing.
                     "OpTypesToExcludeOutputQuantization": ["Conv"] * ("LeakyRelu" in kinds),
                 },
@@ -47,6 +53,37 @@ def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto
             return onnx.load(target)
     finally:
         logging.root.removeHandler(silence)
+
+
+def _reading_bytes(graph: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, list[dict[str, Array]]]]:
+    """A copy whose first convolution takes a photo's bytes as they are, and the quantisation that keeps them so.
+
+    Normalising goes into that convolution's weights, which saves three passes over the pixels. Its padding changes
+    from the mean colour to the nearest grey.
+    """
+    graph = copy.deepcopy(graph)
+    nodes, stored = graph.graph.node, {one.name: one for one in graph.graph.initializer}
+    chain, tensor = [], INPUT_NAME
+    for kind in ("Transpose", "Cast", "Sub", "Mul", "Conv"):
+        readers = [node for node in nodes if tensor in node.input]
+        if [node.op_type for node in readers] != [kind]:  # some backbones pad or split first
+            return graph, {}
+        chain, tensor = [*chain, *readers], readers[0].output[0]
+    *normalising, convolution = chain
+    mean, gain = (to_array(stored[node.input[1]]) for node in normalising[2:])
+    kernel, grey = to_array(stored[convolution.input[1]]) * gain, np.array(mean.mean().round(), np.uint8)
+    bias = to_array(stored[convolution.input[2]]) if convolution.input[2:] else 0
+    arrays = {"kernel": kernel, "bias": bias + (kernel * (grey - mean)).sum((1, 2, 3))}
+    exact = {"scale": np.array(1, np.float32), "zero_point": grey}
+    graph.graph.initializer.extend(from_array(one, f"bytes/{name}") for name, one in (arrays | exact).items())
+    for node in normalising:
+        nodes.remove(node)
+    nodes.insert(0, make_node("DequantizeLinear", [INPUT_NAME, "bytes/scale", "bytes/zero_point"], ["bytes/levels"]))
+    nodes.insert(1, make_node("Transpose", ["bytes/levels"], ["bytes/planes"], perm=[0, 3, 1, 2]))
+    convolution.input[:] = ["bytes/planes", "bytes/kernel", "bytes/bias"]
+    for name in stored.keys() - {name for node in nodes for name in node.input}:
+        graph.graph.initializer.remove(stored[name])
+    return graph, {"bytes/planes": [exact]}
 
 
 def _read_out(graph: onnx.GraphProto) -> list[str]:

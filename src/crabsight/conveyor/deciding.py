@@ -12,13 +12,12 @@ from crabsight.conveyor.reading import OUTSIDE, Reader, Sighting
 from crabsight.conveyor.results import Result, result_of
 from crabsight.conveyor.settings import LineSettings
 from crabsight.core.arrays import Array
-from crabsight.core.detections import Detections
+from crabsight.core.detections import CLEAR_SHARE, Detections
 from crabsight.core.geometry import centres
 from crabsight.runtime.model_info import ModelInfo
 from crabsight.runtime.tracking import Track, Tracker, shows_whole
 
 _ENOUGH = 8  # sightings that agree, after which a crab need not be watched any longer
-_CLEAR_SHARE = 2 / 3
 _LONGEST_WAIT = 1.0  # seconds of doubt, after which a crab that is still in view is unsure
 _SAME_HEADING = np.cos(np.radians(25))
 
@@ -62,7 +61,7 @@ class _Evidence:
     def verdict(self) -> tuple[str, int]:
         """The status that its sightings agree on, and how many they are."""
         for status, votes in self.statuses.items():
-            if status != "unsure" and votes >= _CLEAR_SHARE * self.statuses.total() and not self.barred:
+            if status != "unsure" and votes >= CLEAR_SHARE * self.statuses.total() and not self.barred:
                 return status, votes
         return "unsure", 0
 

@@ -9,6 +9,8 @@ import numpy as np
 from crabsight.core.arrays import Array
 from crabsight.core.classes import POINT_NAMES
 
+CLEAR_SHARE = 2 / 3  # of a vote on what a crab is; with less, it is uncertain
+
 
 @dataclass(frozen=True, eq=False)
 class Detections:

@@ -11,6 +11,7 @@ from crabsight.runtime.model_info import METADATA_KEY, ModelInfo
 
 INPUT_NAME, OUTPUT_NAMES = "image", ("scores", "offsets")
 MAX_MODEL_BYTES = 2**31  # the limit of the ONNX format
+_ONE_CORE_PIXELS = 128 * 128  # up to here, handing a view to other threads takes longer than they save
 
 
 class OpenVino:
@@ -24,11 +25,8 @@ class OpenVino:
         self.info = ModelInfo.from_json(stored, path)
         # Left alone, OpenVINO would pick bfloat16 wherever the CPU has it, which export has not checked.
         bfloat16 = self.info.precision == "bfloat16" and self.has_bfloat16()
-        self._settings = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
-            "INFERENCE_NUM_THREADS": threads,
-        }
+        self._settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32"}
+        self._threads = threads
         self._request_for = lru_cache(maxsize=8)(self._compile)
 
     @staticmethod
@@ -46,7 +44,9 @@ class OpenVino:
     def _compile(self, shape: tuple[int, ...]) -> tuple[Any, Array, Array, Array]:
         """A request for one fixed shape, which runs faster than a dynamic one, and views of its buffers."""
         self._model.reshape([1, *shape])
-        request = self._core.compile_model(self._model, "CPU", self._settings).create_infer_request()
+        threads = 1 if shape[0] * shape[1] <= _ONE_CORE_PIXELS else self._threads
+        settings = self._settings | {"INFERENCE_NUM_THREADS": threads}
+        request = self._core.compile_model(self._model, "CPU", settings).create_infer_request()
         image, scores, offsets = (request.get_tensor(name).data[0] for name in (INPUT_NAME, *OUTPUT_NAMES))
         return request, image, scores, offsets
 

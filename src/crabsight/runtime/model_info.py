@@ -12,9 +12,10 @@ from crabsight.core.arrays import Array
 from crabsight.core.classes import ObjectClass
 from crabsight.core.errors import CrabsightError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "crabsight"
 BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled"
+PART_PIXELS_AT_A_GLANCE = 12  # the side below which a glance is not trusted; twice that for anything else
 
 Precision = Literal["float32", "bfloat16", "int8"]
 
@@ -45,6 +46,7 @@ class Framing:
     close_up: CloseUp | None = None
     square: bool = False  # always padded to a square, for a network whose statistics depend on the padding
     tiling: Tiling | None = None
+    glance_size: int | None = None  # long side of a smaller view that is tried first
 
     @property
     def photo_size(self) -> int:
@@ -53,6 +55,7 @@ class Framing:
 
     def describe(self) -> str:
         whole = f"{self.photo_size} px" + (f" in tiles of {self.input_size}" if self.tiling else "")
+        whole += f" unless a glance at {self.glance_size} px will do" if self.glance_size else ""
         second = f", then a {self.close_up.size} px close-up of each part" if self.close_up else ""
         return f"{whole}, levels at strides {', '.join(map(str, sorted(set(self.strides))))}{second}"
 

@@ -1,33 +1,49 @@
 """From a photo to detections, with any network: a model file on either back end, or PyTorch while training."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import TypeAlias
 
 import numpy as np
 
 from crabsight.core.arrays import Array, Pixels
 from crabsight.core.classes import POINT_NAMES
-from crabsight.core.detections import Detections
-from crabsight.core.geometry import areas, box_iou, overlaps
+from crabsight.core.detections import CLEAR_SHARE, Detections
 from crabsight.core.photos import Photo
-from crabsight.runtime.decode import MAX_DETECTIONS, boxes_of, gather, suppress
-from crabsight.runtime.model_info import CloseUp, ModelInfo
-from crabsight.runtime.preprocess import cell_grid, close_view, photo_cells, scaled_size, whole_views
+from crabsight.runtime.decode import MAX_DETECTIONS, gather, shapes_at, suppress, votes_for
+from crabsight.runtime.model_info import PART_PIXELS_AT_A_GLANCE, Framing, ModelInfo
+from crabsight.runtime.preprocess import close_view, close_view_anchors, whole_views
 
 # One view to its scores (cells, classes) and offsets (cells, slots, 8).
 Network: TypeAlias = Callable[[Pixels], tuple[Array, Array]]
 
 _WORTH_A_LOOK = 0.1  # a part that scores less in the whole view gets no close-up
+_WORTH_NOTING, _SURE = 0.25, 0.5  # a glance that scores anything between them is in doubt
+_ANY_BODY = -1  # the label of a body until its class is settled
 _SAME_PART_IOU = 0.4
+_ON_A_BODY = 0.7  # of a part's area
 _CLOSE_UP_SAY = 0.8  # times the part's score: the close-up's weight against the whole view's on a body's class
-_CLEAR_SHARE = 2 / 3  # a body class with a smaller share of the vote is uncertain
+_FULLY_HEARD = 0.25  # a close-up whose body scores add up to less has that much less say
+
+
+@dataclass(slots=True)
+class _Object:
+    """In plain Python, which is several times faster than NumPy for the few objects of a frame."""
+
+    shape: list[float]  # in the pixels that were decoded
+    score: float
+    label: int
+    shares: Sequence[float] = ()  # of each body class: a body's own, or what a part's close-up says of its body
+    uncertain: bool = False
 
 
 class Pipeline:
     """Find objects in the whole photo, then measure each part on a close-up.
 
     The whole view is small, which makes it fast. The close-up spends pixels only where precision counts, and
-    shows the flap well enough to tell the sex.
+    shows the flap well enough to tell the sex. A glance, which is smaller still, is all that large crabs need.
     """
 
     def __init__(self, info: ModelInfo, network: Network) -> None:
@@ -38,91 +54,131 @@ class Pipeline:
             [[[0 if name in one.points else np.nan] for name in POINT_NAMES] for one in info.classes]
         )
         self._bodies = np.flatnonzero([one.role == "body" for one in info.classes])
-        self._others = [index for index, one in enumerate(info.classes) if one.role != "body"]
+        self._looked_at = [at for at, one in enumerate(info.classes) if one.role == "part" and info.framing.close_up]
+        # Sets of classes that exclude one another, each with its label and its slot.
+        sets = {at: np.array([at]) for at, one in enumerate(info.classes) if one.role != "body"}
+        sets[_ANY_BODY] = self._bodies
+        self._rivals = [(label, one, info.slots.item(one[0])) for label, one in sets.items() if len(one)]
+        size = info.framing.glance_size
+        self._glance = replace(info.framing, input_size=size) if size else None
 
     def find(self, photo: Photo, min_score: float) -> Detections:
-        framing, slots = self.info.framing, self.info.slots
-        scores, offsets, cells, scale = self._look_over(photo.pixels)
+        pixels, framing, floor = photo.pixels, self.info.framing, min(min_score, _WORTH_NOTING)
+        glanced = self._look_over(pixels, self._glance, floor) if self._glance else []
+        found = glanced if self._is_plain(glanced, pixels) else self._look_over(pixels, framing, min_score)
+        bodies = [one for one in found if one.label == _ANY_BODY]
+        others = [one for one in found if one.label != _ANY_BODY and one.label not in self._looked_at]
+        parts = [
+            part
+            for label in self._looked_at
+            for part in self._look_closer(pixels, [one for one in found if one.label == label], min_score)
+        ]
+        self._name(bodies, [part for part in parts if part.shares])
+        return self._detections([one for one in (*others, *parts, *bodies) if one.score >= min_score], photo)
 
-        def objects_of(classes: Array | list[int], floor: float) -> tuple[Array, Array]:
-            shapes, class_scores = gather(scores.take(classes, axis=1), offsets[:, slots[classes[0]]], cells, floor)
-            return shapes / scale, class_scores
-
-        found = []  # shapes, scores, class indices and doubts, for each set of rival classes
-        opinions = []  # for each class of part, its boxes and what their close-ups say of the body's class
-        for index in self._others:
-            close_up = framing.close_up if self.info.classes[index].role == "part" else None
-            # Below the square of `min_score`, not even a perfect close-up could lift a part to it.
-            floor = min(min_score, max(min_score**2, _WORTH_A_LOOK)) if close_up else min_score
-            shapes, class_scores = objects_of([index], floor)
-            confidence = class_scores[:, 0]
-            if close_up:
-                shapes, confidence, votes = self._look_closer(photo.pixels, index, shapes, confidence, close_up)
-                opinions.append((boxes_of(shapes), votes))
-            found.append((shapes, confidence, np.array([index] * len(shapes), int), np.zeros(len(shapes), bool)))
-        if len(self._bodies):
-            found.append(self._name_bodies(*objects_of(self._bodies, min_score), opinions))
-
-        shapes, confidence, classes, doubts = (np.concatenate(column) for column in zip(*found, strict=True))
-        shapes /= photo.reduction
-        boxes = np.minimum(np.maximum(boxes_of(shapes), 0), (photo.width, photo.height) * 2)
-        order = (-confidence).argsort(kind="stable")
-        order = order[((confidence >= min_score) & (areas(boxes) > 0))[order]][:MAX_DETECTIONS]
-        classes = classes[order]
-        points = shapes.take(order, axis=0)[:, 2:] + self._missing_points.take(classes, axis=0)
-        return Detections(boxes.take(order, axis=0), confidence[order], self._names[classes], points, doubts[order])
-
-    def _look_over(self, pixels: Pixels) -> tuple[Array, Array, Array, Array]:
-        """Scores, offsets and cells for the whole photo, and the (x, y) scale at which it was seen."""
-        framing = self.info.framing
-        views, scale = whole_views(pixels, framing)
-        cells, chosen = photo_cells(*scaled_size(pixels.shape[1], pixels.shape[0], framing), framing)
+    def _look_over(self, pixels: Pixels, framing: Framing, min_score: float) -> list[_Object]:
+        """What the whole photo shows that could end with `min_score`."""
+        views, plan = whole_views(pixels, framing)
+        anchors, chosen = plan.anchors
         if len(views) == 1:
-            return *self._network(views[0]), cells, scale
-        tiles = ([output[own] for output in self._network(view)] for view, own in zip(views, chosen, strict=True))
-        scores, offsets = (np.concatenate(outputs) for outputs in zip(*tiles, strict=True))
-        return scores, offsets, cells, scale
+            scores, offsets = self._network(views[0])
+        else:
+            tiles = ([output[own] for output in self._network(view)] for view, own in zip(views, chosen, strict=True))
+            scores, offsets = (np.concatenate(outputs) for outputs in zip(*tiles, strict=True))
+        found = []
+        for label, rivals, slot in self._rivals:
+            floor = min(min_score, _WORTH_A_LOOK) if label in self._looked_at else min_score
+            merged = gather(scores.take(rivals, axis=1), offsets[:, slot], anchors, floor)
+            found += [
+                _Object(shape, score, label, shares if label == _ANY_BODY else ()) for shape, score, shares in merged
+            ]
+        return found
 
-    def _look_closer(
-        self, pixels: Pixels, part: int, shapes: Array, first_scores: Array, close_up: CloseUp
-    ) -> tuple[Array, Array, Array]:
-        """Measure likely parts again. Returns shapes, scores, and (parts, body classes) votes up to the score.
+    def _is_plain(self, glanced: list[_Object], pixels: Pixels) -> bool:
+        """Whether a glance will do: it saw something, and nothing that is doubtful or small."""
+        noted = [one for one in glanced if one.score >= _WORTH_NOTING]
+        scale = (self.info.framing.glance_size or 0) / max(pixels.shape)
+        for one in noted:
+            x0, y0, x1, y1 = one.shape[:4]
+            least = PART_PIXELS_AT_A_GLANCE * (1 if one.label in self._looked_at else 2)
+            if one.score < _SURE or (x1 - x0) * (y1 - y0) * scale**2 < least**2:
+                return False
+        return bool(noted)
 
-        A part's score is the geometric mean of both looks, so it is high only when they agree.
-        """
-        cells = cell_grid(close_up.size, close_up.size, self.info.framing.strides)
-        confidence, votes = first_scores * _WORTH_A_LOOK, np.zeros((len(shapes), len(self._bodies)))
-        for row, box in enumerate(boxes_of(shapes)[first_scores >= _WORTH_A_LOOK]):  # they come best first
-            view, zoom, origin = close_view(pixels, box, close_up)
-            scores, offsets = self._network(view)
-            seen, seen_scores = gather(scores[:, part, None], offsets[:, self.info.slots[part]], cells, _WORTH_A_LOOK)
-            seen = seen / zoom + origin
-            (matches,) = (box_iou(box[None], boxes_of(seen))[0] > 0.2).nonzero()  # not a neighbour's
-            if len(matches):
-                shapes[row], confidence[row] = seen[matches[0]], (first_scores[row] * seen_scores[matches[0], 0]) ** 0.5
-                body_scores = np.square(scores[:, part]).dot(scores)[self._bodies]
-                votes[row] = confidence[row] * body_scores / max(body_scores.sum(), 1)
-        if len(shapes) < 2:
-            return shapes, confidence, votes
-        kept = suppress(boxes_of(shapes), confidence, 0, _SAME_PART_IOU)  # two first guesses may lead to one part
-        return shapes[kept], confidence[kept], votes[kept]
+    def _look_closer(self, pixels: Pixels, parts: list[_Object], min_score: float) -> list[_Object]:
+        """Measure likely parts again. A part's score is the geometric mean of both looks, high only when they agree."""
+        parts = [part for part in parts if part.score >= min_score**2]  # no close-up could lift the others
+        for part in parts:
+            if part.score < _WORTH_A_LOOK or not self._measure(pixels, part):
+                part.score *= _WORTH_A_LOOK
+        if len(parts) < 2:
+            return parts
+        # Two first guesses may lead to one part.
+        kept = suppress([one.shape[:4] for one in parts], [one.score for one in parts], 0, _SAME_PART_IOU)
+        return [parts[index] for index in kept]
 
-    def _name_bodies(
-        self, shapes: Array, class_scores: Array, opinions: list[tuple[Array, Array]]
-    ) -> tuple[Array, Array, Array, Array]:
+    def _measure(self, pixels: Pixels, part: _Object) -> bool:
+        """Correct `part` from its close-up, and say whether that shows it at all."""
+        close_up = self.info.framing.close_up
+        assert close_up
+        view, zoom, origin = close_view(pixels, part.shape[:4], close_up)
+        scores, offsets = self._network(view)
+        anchors, middle = close_view_anchors(close_up, self.info.framing.strides)
+        strength = scores[:, part.label]
+        central = strength * middle  # what lies off the middle may be a neighbour's
+        leader = central.argmax(keepdims=True)
+        if (score := central.item(leader.item())) <= _WORTH_A_LOOK:
+            return False
+        shapes = shapes_at(offsets[:, self.info.slots[part.label]], anchors)
+        (votes,) = votes_for(leader, shapes[:, :4], strength)
+        part.shape = [at / zoom + start for at, start in zip(votes.dot(shapes).tolist(), origin * 4, strict=True)]
+        part.score = math.sqrt(part.score * score)
+        heard = votes.dot(scores).take(self._bodies).tolist()
+        weight = part.score / max(sum(heard), _FULLY_HEARD)
+        part.shares = [weight * one for one in heard]
+        return True
+
+    def _name(self, bodies: list[_Object], parts: list[_Object]) -> None:
         """Give each body one class, heeding the close-up of the part that lies on it."""
-        strength = class_scores.sum(axis=1)
-        shares = class_scores / strength[:, None]
-        if opinions and len(shapes):
-            part_boxes, part_votes = (np.concatenate(column) for column in zip(*opinions, strict=True))
-            inside = overlaps(boxes_of(shapes), part_boxes) > 0.7 * areas(part_boxes)
+        opinions: list[list[Sequence[float]]] = [[] for _ in bodies]
+        for part in parts:
+            owners = [index for index, body in enumerate(bodies) if _lies_on(part.shape, body.shape)]
             # Where crabs lie over one another, a part on two bodies speaks for neither.
-            if len(shapes) > 1:
-                inside &= (inside & (strength[:, None] > self.info.threshold)).sum(axis=0) <= 1
-            votes = inside.dot(part_votes)
-            heard = votes.sum(axis=1, keepdims=True)
-            say = _CLOSE_UP_SAY * np.minimum(heard, 1)
-            shares = (1 - say) * shares + say * votes / np.maximum(heard, 1e-9)
-        share = shares.max(axis=1)
-        # The geometric mean of "is a crab" and "is this class": a crab of doubtful sex is still a crab.
-        return shapes, strength * np.sqrt(share), self._bodies[shares.argmax(axis=1)], share < _CLEAR_SHARE
+            if sum(bodies[index].score > self.info.threshold for index in owners) <= 1:
+                for index in owners:
+                    opinions[index].append(part.shares)
+        for body, own in zip(bodies, opinions, strict=True):
+            shares, votes = body.shares, [*map(sum, zip(*own, strict=True))]
+            if heard := sum(votes):
+                say = _CLOSE_UP_SAY * min(heard, 1)
+                shares = [(1 - say) * share + say * vote / heard for share, vote in zip(shares, votes, strict=True)]
+            share = max(shares)
+            body.label, body.uncertain = self._bodies.item(shares.index(share)), share < CLEAR_SHARE
+            # The geometric mean of "is a crab" and "is this class": a crab of doubtful sex is still a crab.
+            body.score *= math.sqrt(share)
+
+    def _detections(self, objects: list[_Object], photo: Photo) -> Detections:
+        """Best first, in pixels of the full-size photo, with boxes cut to it."""
+        height, width = photo.pixels.shape[:2]
+        shown = []
+        for one in sorted(objects, key=attrgetter("score"), reverse=True):
+            x0, y0, x1, y1 = one.shape[:4]
+            one.shape[:4] = x0, y0, x1, y1 = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
+            if x1 > x0 and y1 > y0 and len(shown) < MAX_DETECTIONS:
+                shown.append(one)
+        shapes = np.array([one.shape for one in shown], float).reshape(-1, 4, 2)
+        if (width, height) != (photo.width, photo.height):
+            shapes = shapes * (photo.width, photo.height) / (width, height)
+        labels = np.array([one.label for one in shown], int)
+        return Detections(
+            boxes=shapes[:, :2].reshape(-1, 4),
+            scores=np.array([one.score for one in shown], float),
+            labels=self._names.take(labels),
+            points=shapes[:, 2:] + self._missing_points.take(labels, axis=0),
+            uncertain=np.array([one.uncertain for one in shown], bool),
+        )
+
+
+def _lies_on(part: list[float], body: list[float]) -> bool:
+    width, height = min(part[2], body[2]) - max(part[0], body[0]), min(part[3], body[3]) - max(part[1], body[1])
+    return width > 0 and width * height > _ON_A_BODY * (part[2] - part[0]) * (part[3] - part[1])

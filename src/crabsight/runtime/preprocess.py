@@ -1,14 +1,16 @@
 """Photos to network inputs. Validation, INT8 calibration and detection all come through here."""
 
 import math
-from functools import lru_cache
-from itertools import product
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
 
 from crabsight.core.arrays import Array, Pixels
 from crabsight.core.geometry import PADDING_GREY, warp
+from crabsight.runtime.decode import anchors_of
 from crabsight.runtime.model_info import CloseUp, Framing
 
 SIZE_STEP = 16  # every network input is a multiple of this along both sides
@@ -19,70 +21,84 @@ def round_up(size: float, step: int = SIZE_STEP) -> int:
     return math.ceil(size / step) * step
 
 
-def whole_views(pixels: Pixels, framing: Framing) -> tuple[list[Pixels], Array]:
-    """The photo as one view or as tiles, padded at the right and bottom. Also returns the (x, y) scale applied."""
-    (height, width), size = pixels.shape[:2], framing.input_size
-    scaled = scaled_size(width, height, framing)
-    pixels = cv2.resize(pixels, scaled, interpolation=cv2.INTER_LINEAR)
-    views = [pixels[y : y + size, x : x + size] for y, x in tile_corners(*scaled, framing)]
-    return [_padded(view, framing) for view in views], np.array([scaled[0] / width, scaled[1] / height])
+@dataclass(frozen=True, eq=False)
+class ViewPlan:
+    """How photos of one size are shown: scaled, then as one view or as tiles, padded at the right and bottom."""
+
+    framing: Framing
+    scaled_size: tuple[int, int]
+    scale: Array  # along x and y
+    corners: Array  # (views, 2): left and top of each, in the scaled photo. Neighbours overlap by two margins or more.
+    view_size: tuple[int, int]
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def of(width: int, height: int, framing: Framing) -> "ViewPlan":
+        size, scale = framing.input_size, framing.photo_size / max(width, height)
+        scaled = max(1, round(width * scale)), max(1, round(height * scale))
+        step = size - 2 * (framing.tiling.margin if framing.tiling else 0)
+        spans = (max(0, side - size) for side in scaled)
+        lefts, tops = (np.linspace(0, span, math.ceil(span / step) + 1, dtype=int) for span in spans)
+        allowed = [round_up(share * size) for share in ((1,) if framing.square else _SHORT_SIDES)]
+        view_width, view_height = (next(one for one in allowed if one >= min(side, size)) for side in scaled)
+        corners = np.array([(left, top) for top in tops for left in lefts])
+        return ViewPlan(framing, scaled, np.divide(scaled, (width, height)), corners, (view_width, view_height))
+
+    def views(self, pixels: Pixels) -> list[Pixels]:
+        scaled, (width, height) = cv2.resize(pixels, self.scaled_size, interpolation=cv2.INTER_LINEAR), self.view_size
+        if self.scaled_size == self.view_size:
+            return [scaled]
+        views = []
+        for left, top in self.corners.tolist():
+            tile = scaled[top : top + height, left : left + width]
+            bottom, right = height - tile.shape[0], width - tile.shape[1]
+            views.append(cv2.copyMakeBorder(tile, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=PADDING_GREY))
+        return views
+
+    @cached_property
+    def anchors(self) -> tuple[Array, list[Array]]:
+        """`cells`, as anchors in the pixels of the photo."""
+        cells, chosen = self.cells()
+        return anchors_of(cells) / np.tile(self.scale, 4), chosen
+
+    def cells(self) -> tuple[Array, list[Array]]:
+        """The cells that answer for the scaled photo, as in `cell_grid`, and which of each view's cells they are.
+
+        Where tiles overlap, a place belongs to the tile whose middle is nearest. The cells then cover the photo once,
+        as if one network had seen all of it, so that a seam needs no merging of its own.
+        """
+        grid, cells, chosen = cell_grid(*self.view_size[::-1], self.framing.strides), [], []
+        for index, corner in enumerate(self.corners):
+            placed = grid + np.array([*corner, 0], np.float32)
+            chosen.append(np.flatnonzero(self.nearest_view(placed[:, :2]) == index))
+            cells.append(placed[chosen[-1]])
+        return np.concatenate(cells), chosen
+
+    def nearest_view(self, points: Array) -> Array:
+        """For each of (n, 2) points in the scaled photo, the view with the nearest middle."""
+        return np.square(points[:, None] - self.corners - self.framing.input_size / 2).sum(axis=2).argmin(axis=1)
 
 
-def scaled_size(width: int, height: int, framing: Framing) -> tuple[int, int]:
-    scale = framing.photo_size / max(width, height)
-    return max(1, round(width * scale)), max(1, round(height * scale))
+def whole_views(pixels: Pixels, framing: Framing) -> tuple[list[Pixels], ViewPlan]:
+    plan = ViewPlan.of(pixels.shape[1], pixels.shape[0], framing)
+    return plan.views(pixels), plan
 
 
-@lru_cache(maxsize=32)
-def tile_corners(width: int, height: int, framing: Framing) -> list[tuple[int, ...]]:
-    """(top, left) of each view of a scaled photo. Neighbours overlap by at least two margins."""
-    step = framing.input_size - 2 * (framing.tiling.margin if framing.tiling else 0)
-    spans = [max(0, side - framing.input_size) for side in (height, width)]
-    return list(product(*(np.linspace(0, span, math.ceil(span / step) + 1, dtype=int).tolist() for span in spans)))
-
-
-@lru_cache(maxsize=32)
-def photo_cells(width: int, height: int, framing: Framing) -> tuple[Array, list[Array]]:
-    """The cells that answer for a scaled photo, as in `cell_grid`, and which of each view's cells they are.
-
-    Where tiles overlap, a place belongs to the tile whose middle is nearest. The cells then cover the photo once,
-    as if one network had seen all of it, so that a seam needs no merging of its own.
-    """
-    size, corners = framing.input_size, np.array(tile_corners(width, height, framing))[:, ::-1]
-    grid = cell_grid(*(_padded_side(min(side, size), framing) for side in (height, width)), framing.strides)
-    cells, chosen = [], []
-    for index, corner in enumerate(corners):
-        placed = grid + np.array([*corner, 0], np.float32)
-        chosen.append(np.flatnonzero(nearest_tile(placed[:, :2], corners, framing) == index))
-        cells.append(placed[chosen[-1]])
-    return np.concatenate(cells), chosen
-
-
-def nearest_tile(points: Array, corners: Array, framing: Framing) -> Array:
-    """For each of (n, 2) points, which of the tiles at these (x, y) corners has the nearest middle."""
-    return np.square(points[:, None] - corners - framing.input_size / 2).sum(axis=2).argmin(axis=1)
-
-
-def _padded(view: Pixels, framing: Framing) -> Pixels:
-    bottom, right = (_padded_side(side, framing) - side for side in view.shape[:2])
-    if not bottom and not right:
-        return np.ascontiguousarray(view)
-    return cv2.copyMakeBorder(view, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=PADDING_GREY)
-
-
-@lru_cache(maxsize=256)
-def _padded_side(side: int, framing: Framing) -> int:
-    allowed = (round_up(share * framing.input_size) for share in ((1,) if framing.square else _SHORT_SIDES))
-    return next(size for size in allowed if size >= side)
-
-
-def close_view(pixels: Pixels, box: Array, close_up: CloseUp) -> tuple[Pixels, float, Array]:
+def close_view(pixels: Pixels, box: Iterable[float], close_up: CloseUp) -> tuple[Pixels, float, tuple[float, float]]:
     """Crop a square about `box`. A point in the crop, divided by `zoom`, plus `origin`, is that point in `pixels`."""
-    x0, y0, x1, y1 = box.tolist()
+    x0, y0, x1, y1 = box
     side = max(x1 - x0, y1 - y0, 1) * close_up.context
     zoom, left, top = close_up.size / side, (x0 + x1 - side) / 2, (y0 + y1 - side) / 2
     matrix = np.array([[zoom, 0, -zoom * left], [0, zoom, -zoom * top]])
-    return warp(pixels, matrix, close_up.size, close_up.size), zoom, np.array([left, top])
+    return warp(pixels, matrix, close_up.size, close_up.size), zoom, (left, top)
+
+
+@lru_cache(maxsize=8)
+def close_view_anchors(close_up: CloseUp, strides: tuple[int, ...]) -> tuple[Array, Array]:
+    """Those of a close-up's cells, and 1 for each that lies well within the box that it was cropped about."""
+    cells = cell_grid(close_up.size, close_up.size, strides)
+    middle = np.abs(cells[:, :2] - close_up.size / 2).max(axis=1) < 0.3 * close_up.size / close_up.context
+    return anchors_of(cells), middle.astype(np.float32)
 
 
 @lru_cache(maxsize=32)

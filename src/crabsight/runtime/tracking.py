@@ -10,13 +10,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from crabsight.core.arrays import Array
-from crabsight.core.detections import Detections
+from crabsight.core.detections import CLEAR_SHARE, Detections
 from crabsight.core.geometry import areas, centres, overlaps, sides
 
 WEAK_SHARE = 0.5  # of the threshold: a weaker detection is ignored, and one between the two can only continue a track
 _CONFIRMING_HITS = 3
 _TENTATIVE_MISSES = 3
-_CLEAR_SHARE = 2 / 3  # of the vote
 _EDGE = 0.004  # of the frame's long side: a box that ends this near the edge may go on beyond it
 # In body sizes.
 _LARGEST_SHIFT, _AGREEMENT = 2.5, 0.25
@@ -47,7 +46,7 @@ class Track:
 
     @property
     def unsure(self) -> bool:
-        return self.votes[self.label] < _CLEAR_SHARE * (sum(self.votes.values()) + self.doubt)
+        return self.votes[self.label] < CLEAR_SHARE * (sum(self.votes.values()) + self.doubt)
 
 
 def shows_whole(boxes: Array, size: Array) -> Array:

@@ -22,7 +22,7 @@ from crabsight.evaluation.metrics import Evaluation
 from crabsight.models.families import describe
 from crabsight.models.size import deployed_parameters, gflops
 from crabsight.runtime.model_info import ModelInfo
-from crabsight.runtime.preprocess import scaled_size, tile_corners
+from crabsight.runtime.preprocess import ViewPlan
 from crabsight.studies.catalogue import Arm
 from crabsight.studies.folder import StudyFolder
 from crabsight.studies.leaky import leaky_split
@@ -147,7 +147,7 @@ def _scored(model: Model, validation: Sequence[LabelledPhoto], test: Sequence[La
     if isinstance(model, RivalModel):
         return result.sized(deployed_parameters(network), None)
     framing = info.framing
-    tiles = tile_corners(*scaled_size(test[0].width, test[0].height, framing), framing)
+    tiles = ViewPlan.of(test[0].width, test[0].height, framing).corners
     flops = len(tiles) * gflops(network, framing.input_size) + (
         gflops(network, framing.close_up.size) if framing.close_up else 0
     )

@@ -104,7 +104,7 @@ class YoloFile:
             scores[at, classes],
         )
         apart = boxes + 4.0 * self.size.max() * classes[:, None]  # so that classes do not suppress one another
-        kept = suppress(apart, scores, 0, _NMS_IOU)[:_MOST_BOXES]
+        kept = suppress(apart.tolist(), scores.tolist(), 0, _NMS_IOU)[:_MOST_BOXES]
         return boxes[kept], scores[kept], classes[kept]
 
 

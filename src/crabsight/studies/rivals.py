@@ -13,7 +13,7 @@ from crabsight.core.detections import Detections
 from crabsight.core.geometry import centres
 from crabsight.core.photos import Photo
 from crabsight.models.network import Config, Network
-from crabsight.runtime.preprocess import nearest_tile, scaled_size, tile_corners, whole_views
+from crabsight.runtime.preprocess import whole_views
 from crabsight.training.hardware import has_fast_bfloat16
 from crabsight.training.losses.lesson import Lesson
 from crabsight.training.start import imagenet_weights
@@ -64,16 +64,13 @@ def rival_loss(lesson: Lesson, images: Tensor, _nothing: Tensor) -> dict[str, Te
 class RivalModel(Model):
     @torch.no_grad()
     def find(self, photo: Photo, min_score: float) -> Detections:
-        framing, parts = self.info.framing, []
-        views, scale = whole_views(photo.pixels, framing)
-        height, width = photo.pixels.shape[:2]
-        corners = np.array(tile_corners(*scaled_size(width, height, framing), framing))[:, ::-1]
+        (views, plan), parts = whole_views(photo.pixels, self.info.framing), []
         for index, view in enumerate(views):
             images, _ = self.network.eval()(torch.as_tensor(view[None], device=self.network.mean.device))
             output = self.network.get_submodule("detector")(list(images))[0]
             boxes, scores, labels = (output[name].cpu().numpy() for name in ("boxes", "scores", "labels"))
-            boxes += np.tile(corners[index], 2)
-            own = (nearest_tile(centres(boxes), corners, framing) == index) & (scores >= min_score)
-            parts.append((boxes[own] / np.tile(scale * photo.reduction, 2), scores[own], labels[own] - 1))
+            boxes += np.tile(plan.corners[index], 2)
+            own = (plan.nearest_view(centres(boxes)) == index) & (scores >= min_score)
+            parts.append((boxes[own] / np.tile(plan.scale * photo.reduction, 2), scores[own], labels[own] - 1))
         boxes, scores, classes = (np.concatenate(column) for column in zip(*parts, strict=True))
         return Detections.of_boxes(boxes, scores, np.array([one.name for one in self.info.classes])[classes])
