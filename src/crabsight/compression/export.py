@@ -17,17 +17,19 @@ from crabsight.core.photos import read_photo
 from crabsight.data.labels import LabelledPhoto
 from crabsight.evaluation.average_precision import best_threshold
 from crabsight.evaluation.metrics import Evaluation, interval
-from crabsight.runtime.backends import DEFAULT_BACKEND, OpenVino
+from crabsight.runtime.backends import IS_X86, OpenVino
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import ModelInfo, Precision
-from crabsight.runtime.preprocess import close_view, whole_views
+from crabsight.runtime.preprocess import close_view, round_up, whole_views
 from crabsight.training.weights import Model
 
 ALLOWED_LOSS = 1.0  # AP
 _MOST_CALIBRATION_VIEWS = 4  # of one photo
+_GLANCE_SHARE = 0.66  # of the input size; training shows objects this much smaller
+_WORTHWHILE_TIME = 0.9
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     precision: Precision
     milliseconds: float
@@ -40,6 +42,7 @@ class Candidate:
 @dataclass(frozen=True)
 class Export:
     info: ModelInfo
+    evaluation: Evaluation  # of the file as written
     kept: Candidate
     candidates: list[Candidate]
 
@@ -75,7 +78,7 @@ def export_checked(
     """
     reference = Evaluation.run(model.find, model.info, validation)
     graph = to_onnx(model)
-    has_bfloat16 = DEFAULT_BACKEND == "openvino" and OpenVino.has_bfloat16()
+    has_bfloat16 = IS_X86 and OpenVino.has_bfloat16()
     precisions: list[Precision] = ["float32", "bfloat16", "int8"] if has_bfloat16 else ["float32", "int8"]
     if only:
         if only not in precisions:
@@ -91,10 +94,24 @@ def export_checked(
         raise CrabsightError(f"{path}: not written, because export changes AP ({changes}). Try --precision float32.")
 
     kept = min((one for one in candidates if one.sound), key=lambda one: one.milliseconds)
-    threshold = best_threshold(list(kept.evaluation.rankings.values()))
-    info = replace(model.info, precision=kept.precision, threshold=threshold)
+    info, evaluation = _with_any_glance(graphs[kept.precision], detectors[candidates.index(kept)], kept.evaluation)
+    info = replace(info, threshold=best_threshold(list(evaluation.rankings.values())))
     write_model(graphs[kept.precision], info, path)
-    return Export(info, kept, candidates)
+    return Export(info, evaluation, kept, candidates)
+
+
+def _with_any_glance(graph: onnx.ModelProto, plain: Detector, reference: Evaluation) -> tuple[ModelInfo, Evaluation]:
+    """Give a two-look model a glance if that saves a good share of its time and no class loses by it."""
+    framing = plain.info.framing
+    if framing.close_up and not framing.tiling and not framing.glance_size:
+        info = replace(plain.info, framing=replace(framing, glance_size=round_up(_GLANCE_SHARE * framing.input_size)))
+        glancing = _detector(graph, info)
+        evaluation = Evaluation.run(glancing, info, reference.photos)
+        if ((evaluation.precisions - reference.precisions).mean(axis=1) >= -ALLOWED_LOSS).all():
+            before, after = milliseconds_a_photo([plain, glancing], reference.photos)
+            if after < _WORTHWHILE_TIME * before:
+                return info, evaluation
+    return plain.info, reference
 
 
 def trial_detector(

@@ -35,7 +35,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         warnings.simplefilter("ignore", DeprecationWarning)
         warnings.filterwarnings("ignore", "Constant folding")  # of padding; the runtimes fold it instead
         warnings.filterwarnings(
-            "ignore", "Converting a tensor|torch.tensor results"
+            "ignore", "Converting a tensor|torch.tensor results|Using len"
         )  # a square network's sizes are fixed
         torch.onnx.export(
             _WithScores(network).eval(),

@@ -23,6 +23,7 @@ class EdgeConfig(Config):
     family = "edge"
 
     backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
+    depth: int | None = None  # blocks that a MobileNet keeps of its stride-16 stage; all, if None
     slots: int = 1  # boxes that one cell predicts
     strides: tuple[int, ...] = (16,)  # ascending: 16, with or without 8 and 32
     width: int = 64
@@ -44,7 +45,9 @@ class Level(nn.Module):
 
     def read(self, features: Tensor) -> tuple[Tensor, Tensor]:
         scores, offsets = (precisely(layer, features).permute(0, 2, 3, 1) for layer in (self.scores, self.offsets))
-        return scores.flatten(1, 2), offsets.flatten(1, 2)
+        # With `len` and a layer's width, which export takes as constants, so that the graph computes no shapes.
+        batch, classes, slots = len(features), self.scores.out_channels, self.offsets.out_channels // 8
+        return scores.reshape(batch, -1, classes), offsets.reshape(batch, -1, slots, 8)
 
 
 class Edge(Network):
@@ -54,6 +57,8 @@ class Edge(Network):
         backbone = feature_extractor(config.backbone, (8, 16), imagenet)
         super().__init__(config, backbone.model.pretrained_cfg["mean"], backbone.model.pretrained_cfg["std"])
         self.backbone = backbone
+        if config.depth:
+            backbone.model.blocks[-1] = backbone.model.blocks[-1][: config.depth]
         (fine, coarse), width = backbone.feature_info.channels(), config.width
         towers = {
             8: nn.Sequential(separable(width, width), separable(width, width, kernel=3)),
@@ -70,7 +75,7 @@ class Edge(Network):
         if self.lateral is not None:
             features[8] = self._levels[8].tower(self.lateral(fine) + F.interpolate(features[16], scale_factor=2.0))
         logits, offsets = zip(*(level.read(features[stride]) for stride, level in self._levels.items()), strict=True)
-        return torch.cat(logits, dim=1), torch.cat(offsets, dim=1).unflatten(2, (self.config.slots, 8))
+        return torch.cat(logits, dim=1), torch.cat(offsets, dim=1)
 
     def read_outs(self, classes: Sequence[Hashable], slots: Sequence[Hashable]) -> dict[nn.Module, list[Hashable]]:
         meanings: dict[nn.Module, list[Hashable]] = {}

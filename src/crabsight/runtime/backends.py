@@ -11,10 +11,12 @@ from crabsight.runtime.model_info import METADATA_KEY, ModelInfo
 
 INPUT_NAME, OUTPUT_NAMES = "image", ("scores", "offsets")
 MAX_MODEL_BYTES = 2**31  # the limit of the ONNX format
-_ONE_CORE_PIXELS = 128 * 128  # up to here, handing a view to other threads takes longer than they save
+_TINY_BYTES, _TINY_INPUT = 2**20, 256
 
 
 class OpenVino:
+    name = "openvino"
+
     def __init__(self, path: Path, threads: int) -> None:
         import openvino
 
@@ -25,8 +27,11 @@ class OpenVino:
         self.info = ModelInfo.from_json(stored, path)
         # Left alone, OpenVINO would pick bfloat16 wherever the CPU has it, which export has not checked.
         bfloat16 = self.info.precision == "bfloat16" and self.has_bfloat16()
-        self._settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32"}
-        self._threads = threads
+        self._settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
+            "INFERENCE_NUM_THREADS": threads,
+        }
         self._request_for = lru_cache(maxsize=8)(self._compile)
 
     @staticmethod
@@ -44,22 +49,22 @@ class OpenVino:
     def _compile(self, shape: tuple[int, ...]) -> tuple[Any, Array, Array, Array]:
         """A request for one fixed shape, which runs faster than a dynamic one, and views of its buffers."""
         self._model.reshape([1, *shape])
-        threads = 1 if shape[0] * shape[1] <= _ONE_CORE_PIXELS else self._threads
-        settings = self._settings | {"INFERENCE_NUM_THREADS": threads}
-        request = self._core.compile_model(self._model, "CPU", settings).create_infer_request()
+        request = self._core.compile_model(self._model, "CPU", self._settings).create_infer_request()
         image, scores, offsets = (request.get_tensor(name).data[0] for name in (INPUT_NAME, *OUTPUT_NAMES))
         return request, image, scores, offsets
 
 
 class OnnxRuntime:
-    def __init__(self, path: Path, threads: int) -> None:
+    name = "onnxruntime"
+
+    def __init__(self, path: Path, threads: int, *, cuda: bool = True) -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # errors arrive as exceptions
-        available = onnxruntime.get_available_providers()
-        providers = [name for name in ("CUDAExecutionProvider", "CPUExecutionProvider") if name in available]
+        cuda = cuda and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+        providers = [*["CUDAExecutionProvider"] * cuda, "CPUExecutionProvider"]
         self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=providers)
         self.info = ModelInfo.from_json(self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
 
@@ -69,22 +74,35 @@ class OnnxRuntime:
 
 
 BACKENDS: dict[str, type[OpenVino | OnnxRuntime]] = {"openvino": OpenVino, "onnxruntime": OnnxRuntime}
-DEFAULT_BACKEND = "openvino" if platform.machine().lower() in {"x86_64", "amd64"} else "onnxruntime"
+IS_X86 = platform.machine().lower() in {"x86_64", "amd64"}
 
 
-def open_model(path: Path, backend: str, threads: int) -> OpenVino | OnnxRuntime:
-    """Load a model file. With `threads` 0 the runtime uses every core."""
-    if backend not in BACKENDS:
+def open_model(path: Path, backend: str | None, threads: int) -> OpenVino | OnnxRuntime:
+    """Load a model file. With `threads` 0 the runtime uses as many cores as help."""
+    if backend and backend not in BACKENDS:
         raise CrabsightError(f"There is no back end {backend!r}. Choose {' or '.join(BACKENDS)}.")
     if not path.is_file():
         raise CrabsightError(f"{path}: no such model file. Give the model.onnx that `crabsight train` wrote.")
     if path.stat().st_size > MAX_MODEL_BYTES:
         raise CrabsightError(f"{path}: over 2 GB, so not an ONNX model. Give the model.onnx of a training run.")
     try:
-        return BACKENDS[backend](path, threads)
+        return BACKENDS[backend](path, threads) if backend else _best_for(path, threads)
     except CrabsightError:
         raise
     except (ImportError, OSError) as error:
-        raise CrabsightError(f"{path}: {backend} cannot open it ({first_line(error)}).") from None
+        raise CrabsightError(f"{path}: {backend or 'the runtime'} cannot open it ({first_line(error)}).") from None
     except Exception:  # neither runtime has a base class for its errors
         raise CrabsightError(f"{path}: not a readable ONNX model. Copy or export it again.") from None
+
+
+def _best_for(path: Path, threads: int) -> OpenVino | OnnxRuntime:
+    """OpenVINO on x86, except for tiny INT8 models.
+
+    Those run as fast on one core of ONNX Runtime, which starts half a second sooner and leaves the other cores to
+    decode photos.
+    """
+    if path.stat().st_size <= _TINY_BYTES:
+        network = OnnxRuntime(path, threads or 1, cuda=False)
+        if network.info.precision == "int8" and network.info.framing.photo_size <= _TINY_INPUT:
+            return network
+    return OpenVino(path, threads) if IS_X86 else OnnxRuntime(path, threads)

@@ -10,7 +10,7 @@ from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike
 from crabsight.core.photos import Photo, read_photo
-from crabsight.runtime.backends import DEFAULT_BACKEND, open_model
+from crabsight.runtime.backends import open_model
 from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.runtime.pipeline import Pipeline
 
@@ -18,15 +18,14 @@ from crabsight.runtime.pipeline import Pipeline
 class Detector:
     """A model file, or the bundled green-crab model, ready to run. Threads may share one.
 
-    `backend` is "openvino" or "onnxruntime". `threads` limits the cores used; 0 means all.
+    `backend` is "openvino" or "onnxruntime", and by default suits the model. `threads` limits the cores used.
     """
 
     def __init__(self, path: PathLike | None = None, *, backend: str | None = None, threads: int = 0) -> None:
         self.path = BUNDLED_FOLDER / "model.onnx" if path is None else Path(path)
         self.is_bundled = path is None
-        self.backend = backend or DEFAULT_BACKEND
-        self.network = open_model(self.path, self.backend, threads)
-        self.info = self.network.info
+        self.network = open_model(self.path, backend, threads)
+        self.backend, self.info = self.network.name, self.network.info
         self._pipeline = Pipeline(self.info, self.network)
         self._lock = threading.Lock()  # a back end has one set of buffers
 

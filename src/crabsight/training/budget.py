@@ -17,7 +17,7 @@ CALIBRATION_PHOTOS = 64
 _VALIDATIONS = 10
 _FEWEST_PHOTOS = 8
 # Passes of the network that export costs, for each photo, at the speed of PyTorch.
-_A_VALIDATION_PHOTO, _A_CALIBRATION_PHOTO = 6, 3
+_A_VALIDATION_PHOTO, _A_CALIBRATION_PHOTO = 7, 3
 _CHECKING_SHARE = 0.3  # of the minutes; beyond it, export checks on fewer photos
 
 
