@@ -65,6 +65,8 @@ def train(
             learning_rate=learning_rate,
             mixed_precision=mixed_precision,
         )
+    if not summary:  # one of torchrun's other processes
+        return
     print_table(accuracy_table(summary))
     print_table(points_table(summary))
     log.info(f"Wrote {out / 'model.onnx'} ({summary['precision']}) and {out / 'report.html'}")

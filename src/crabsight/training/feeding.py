@@ -1,8 +1,9 @@
 """The batches of a run, made in line on a CPU and by worker processes for a GPU."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from crabsight.training import team
 from crabsight.training.recipes import Recipe
 from crabsight.training.views import Batch, Targets, Views
 
@@ -21,17 +23,20 @@ class _Steps(Dataset[list[tuple[Tensor, Targets]]]):
     views: Views
     recipe: Recipe
     seed: int
+    rank: int
 
     def __getitem__(self, key: tuple[int, float]) -> list[tuple[Tensor, Targets]]:
-        # A batch depends on the seed and the step alone, so there is no random state to save.
+        # A batch depends on the seed, the step and the process alone, so there is no random state to save.
         (step, fraction), recipe = key, self.recipe
-        rng, mosaic = np.random.default_rng([self.seed, step]), fraction < recipe.augmentation.mosaic_until
+        rng, mosaic = np.random.default_rng([self.seed, step, self.rank]), fraction < recipe.augmentation.mosaic_until
         batches = (self.views.batch(recipe.batch_size, rng, mosaic=mosaic) for _ in range(recipe.batches_a_step))
         return [(torch.from_numpy(images), targets) for images, targets in batches]  # tensors travel by shared memory
 
 
 def workers_for(device: torch.device) -> int:
-    return min(_MOST_WORKERS, max(1, torch.get_num_threads() - 1)) if device.type == "cuda" else 0
+    # torchrun leaves each process one thread, so a team shares out the cores itself.
+    cores = torch.get_num_threads() if team.size() == 1 else (os.cpu_count() or 1) // max(1, torch.cuda.device_count())
+    return min(_MOST_WORKERS, max(1, cores - 1)) if device.type == "cuda" else 0
 
 
 def feed(
@@ -39,7 +44,7 @@ def feed(
 ) -> Iterator[list[Batch]]:
     """The batches for each of `steps`, which come with the fraction of the run that is done by then."""
     loader = DataLoader(
-        _Steps(views, recipe, seed),
+        _Steps(views, replace(recipe, batch_size=team.own_batch_size(recipe.batch_size)), seed, team.rank()),
         batch_size=None,
         sampler=steps,
         num_workers=workers,

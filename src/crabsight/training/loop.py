@@ -8,9 +8,12 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from safetensors.torch import load, save
+
 from crabsight.core.errors import log
 from crabsight.data.labels import LabelledPhoto
 from crabsight.evaluation.metrics import Evaluation
+from crabsight.training import team
 from crabsight.training.feeding import feed, workers_for
 from crabsight.training.hardware import choose_device
 from crabsight.training.losses import Loss
@@ -57,11 +60,9 @@ class Course:
         device = choose_device()
         trainer = Trainer(model, self.settings, device, losses)
         log.info(f"Training on {device.type.upper()} in {'bfloat16' if trainer.bfloat16 else 'float32'}.")
-        if checkpoint.exists():
-            state, metadata = read_tensors(checkpoint)
-            trainer.restore(state)
-            progress = Progress(**json.loads(metadata["progress"]))
-            log.info(f"Resuming from step {progress.step}.")
+        if team.size() > 1:
+            log.info(f"{team.size()} processes share each step.")
+        progress = _resumed(trainer, progress, checkpoint)
         steps = ((step, progress.fraction_at(step)) for step in itertools.count(progress.step))
         batches = feed(self.views, self.settings.recipe, self.settings.seed, steps, workers_for(device))
         origin, saved, told = time.monotonic() - progress.elapsed, progress.elapsed, progress.elapsed
@@ -69,7 +70,10 @@ class Course:
         while progress.fraction < 1:
             for name, loss in (trainer.step(next(batches), progress.step, progress.fraction) or {}).items():
                 progress.recent_losses[name] = 0.98 * progress.recent_losses.get(name, loss) + 0.02 * loss
-            progress.step, progress.elapsed = progress.step + 1, time.monotonic() - origin
+            progress.step += 1
+            progress.elapsed = float(team.leaders(b"%f" % (time.monotonic() - origin)))
+            if not team.leads():
+                continue
 
             if progress.fraction * progress.validations >= len(progress.history) + 1 and progress.recent_losses:
                 recent = {name: round(loss, 4) for name, loss in progress.recent_losses.items()}
@@ -93,6 +97,16 @@ class Course:
         """AP50 and AP on the validation photos."""
         by_threshold = Evaluation.run(model.find, model.info, self.validation).precisions[0]
         return {"AP50": round(float(by_threshold[0]), 2), "AP": round(float(by_threshold.mean()), 2)}
+
+
+def _resumed(trainer: Trainer, fresh: Progress, checkpoint: Path) -> Progress:
+    """Put the whole team where the leader's checkpoint left off, or else on the leader's `fresh` schedule."""
+    state, metadata = read_tensors(checkpoint) if team.leads() and checkpoint.exists() else ({}, {})
+    progress = Progress(**json.loads(team.leaders(metadata.get("progress", json.dumps(asdict(fresh))).encode())))
+    if progress.step:
+        trainer.restore(load(team.leaders(save(state))) if team.size() > 1 else state)
+        log.info(f"Resuming from step {progress.step}.")
+    return progress
 
 
 def _status(progress: Progress) -> str:

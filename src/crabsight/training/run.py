@@ -1,13 +1,17 @@
 """One training run, from photos to the weights in its folder."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from crabsight.core.errors import log
+from crabsight.models.families import build_described, describe
 from crabsight.runtime.model_info import ModelInfo
+from crabsight.training import team
 from crabsight.training.budget import Budget
 from crabsight.training.examples import loaded_examples
 from crabsight.training.framing import seen_sizes
@@ -29,7 +33,10 @@ def train_weights(
 ) -> tuple[Model, Budget]:
     """Train or resume. The run counts as unfinished until the caller removes its checkpoint."""
     model = first_model(photos.training, settings)
-    run.begin({"settings": asdict(settings), **photos.description()})
+    if settings.origin == "bundled":
+        model = _as_begun(model, run)
+    if team.leads():
+        run.begin({"settings": asdict(settings), "network": describe(model.network), **photos.description()})
     counts = Counter(one.label for photo in photos.training for one in photo.objects)
     for one in model.info.classes:
         log.info(f"{one.name}: {counts[one.name]} objects; {one.describe()}")
@@ -54,13 +61,27 @@ def train_weights(
         model = replace(course, on_progress=on_progress).fit(
             model, budget.progress(settings.steps_for(len(photos.training))), run.checkpoint
         )
-    model.save(run.weights)
+    if team.leads():
+        model.save(run.weights)
     return model, budget
+
+
+def _as_begun(model: Model, run: RunFolder) -> Model:
+    """An unfinished run keeps its layers, although a later release may bundle others."""
+    layers = None
+    if team.leads() and run.checkpoint.exists():
+        # A run.json that names no layers is from when the bundled network had all of its backbone's.
+        layers = run.read().get("network", describe(model.network) | {"depth": None, "widths": {}})
+    layers = json.loads(team.leaders(json.dumps(layers).encode()))
+    return Model(build_described(layers), model.info) if layers else model
 
 
 @contextmanager
 def open_course(
     run: RunFolder, photos: RunPhotos, budget: Budget, info: ModelInfo, settings: Settings
 ) -> Iterator[Course]:
-    with loaded_examples(photos.training, info, run.cache) as examples:
+    with (
+        TemporaryDirectory() as scratch,
+        loaded_examples(photos.training, info, run.cache if team.leads() else Path(scratch, "photos")) as examples,
+    ):
         yield Course(Views(examples, info, settings.recipe.augmentation), budget.validation, settings)

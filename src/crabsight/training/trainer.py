@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from crabsight.core.errors import CrabsightError
+from crabsight.training import team
 from crabsight.training.hardware import has_fast_bfloat16
 from crabsight.training.losses import LOSSES, Loss
 from crabsight.training.losses.lesson import Lesson
@@ -33,6 +34,7 @@ class Trainer:
         pretrained = settings.origin != "scratch"
         if pretrained and "pruned" not in model.info.trained_on:  # pruning changes every layer, so all must learn
             network.freeze()
+        self._forward = team.in_step(network)
         self._parameters = [one for one in network.parameters() if one.requires_grad]
         self._optimiser = _optimiser(network, set(network.pretrained_parameters() if pretrained else ()), self._recipe)
         self.bfloat16 = settings.mixed_precision and has_fast_bfloat16(device)
@@ -54,7 +56,7 @@ class Trainer:
             raise CrabsightError(
                 "The GPU's memory is full. Train with a smaller --batch-size or --input-size."
             ) from None
-        losses = torch.stack([torch.stack(list(one.values())) for one in named]).mean(0)
+        losses = team.mean(torch.stack([torch.stack(list(one.values())) for one in named]).mean(0))
         norm = nn.utils.clip_grad_norm_(self._parameters, self._recipe.max_gradient_norm, foreach=True)
         values = torch.cat([losses, norm[None]]).tolist()  # the step's only wait for a GPU
         if not np.isfinite(values).all():
@@ -76,7 +78,7 @@ class Trainer:
     def _backward(self, batch: Batch, fraction: float) -> dict[str, Tensor]:
         lesson = Lesson.of(self._network, self._info, fraction, *batch)
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self.bfloat16):
-            outputs = self._network(lesson.images)
+            outputs = self._forward(lesson.images)
         losses = {name: value for loss in self._losses for name, value in loss(lesson, *outputs).items()}
         torch.stack(list(losses.values())).sum().backward()
         return {name: value.detach() for name, value in losses.items()}

@@ -14,6 +14,7 @@ from crabsight.data.audit import load_checked
 from crabsight.data.reader import Reading
 from crabsight.data.split import set_validation_aside
 from crabsight.runtime.model_info import Precision
+from crabsight.training import team
 from crabsight.training.budget import CALIBRATION_PHOTOS, spread
 from crabsight.training.loop import Progress
 from crabsight.training.run import train_weights
@@ -36,15 +37,19 @@ def train(
     """Train into the folder `out`, or resume there, and return the validation figures of its model.onnx.
 
     `options` are the fields of `Settings`. `started` is the `time.monotonic()` from which its minutes count.
+    Under torchrun, only the first process returns the figures.
     """
     started, settings, reading = started or time.monotonic(), Settings(**options), reading or Reading()
     run, parent = RunFolder(Path(out)), RunFolder(Path(settings.origin))
-    run.refuse_if_taken()
-    checked = load_checked(data, reading).only(settings.classes)
-    training, validation = set_validation_aside(checked, parent.read()["split"] if parent.description.exists() else {})
-    model, budget = train_weights(
-        run, RunPhotos(training, validation, as_paths(data), reading), settings, started, on_progress
-    )
+    with team.joined():
+        if leads := team.leads():
+            run.refuse_if_taken()
+        checked = load_checked(data, reading).only(settings.classes)
+        earlier_split = parent.read()["split"] if parent.description.exists() else {}
+        photos = RunPhotos(*set_validation_aside(checked, earlier_split), as_paths(data), reading)
+        model, budget = train_weights(run, photos, settings, started, on_progress)
+    if not leads:
+        return {}
 
     log.info("Exporting, and checking each precision against the trained network.")
     exported = export_checked(model, budget.calibration, budget.validation, run.model)
