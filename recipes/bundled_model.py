@@ -8,9 +8,14 @@ Run it again with the same folders to resume. docs/model-card.md describes the r
 import argparse
 import logging
 import shutil
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
+from clutter import draw_clutter
+from narrowing import narrow
 
 import crabsight
 from crabsight.core.files import write_file
@@ -20,15 +25,40 @@ from crabsight.data.formats.labelme import write_labelme
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import Reading, read_dataset
 from crabsight.data.split_file import write_split_file
+from crabsight.models.families import build
 from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.simulation.scenes import write_scenes
+from crabsight.training.examples import loaded_examples
+from crabsight.training.run_folder import RunFolder
+from crabsight.training.views import Augmentation, Views
+from crabsight.training.weights import Model
 
 # There are only three known males, and their pale flaps are the hard case, so all of them train. Validation, which
 # here only sets the threshold and checks INT8, is the female with the fewest photos and a few drawn crabs.
 VALIDATION_ANIMAL, DRAWN_FOR_VALIDATION = "F8", 8
 DRAWN_CRABS = [1] * 38 + [2] * 8 + [3] * 4
 EMPTY_BELTS = [0] * 24
-STEPS = 24_000
+CLUTTERED_PHOTOS = 100
+INPUT_SIZE, GLANCE_SIZE = 192, 128
+DENSE = {"steps": 24_000, "batch_size": 8}
+NARROW = {"steps": 20_000, "batch_size": 16}
+
+DEPTH = 4  # of six blocks at stride 16. On views this small, a layer costs much even when it is narrow.
+# The layers that make some channels, the convolution that reads them, its batch norm, and how many stay. Only
+# channels inside the backbone go, so that fine-tuning can still add levels.
+NARROWINGS = [
+    (["conv_stem", "bn1"], "blocks.0.0.conv", "blocks.0.0.bn1", 16),
+    (["blocks.1.0.conv", "blocks.1.0.bn1"], "blocks.1.1.conv", "blocks.1.1.bn1", 64),
+    *(
+        (
+            [f"{block}.{layer}" for layer in ("pw_exp.conv", "pw_exp.bn", "dw_mid.conv", "dw_mid.bn")],
+            f"{block}.pw_proj.conv",
+            f"{block}.pw_proj.bn",
+            128,
+        )
+        for block in (f"blocks.2.{index}" for index in range(DEPTH))
+    ),
+]
 
 
 def write_crab_free_crop(photo: LabelledPhoto, folder: Path) -> None:
@@ -40,9 +70,24 @@ def write_crab_free_crop(photo: LabelledPhoto, folder: Path) -> None:
     strips = np.array([[0, 0, left, height], [right, 0, width, height], [0, 0, width, top], [0, bottom, width, height]])
     x0, y0, x1, y1 = strips[areas(strips).argmax()].astype(int).tolist()
     if min(x1 - x0, y1 - y0) >= 280:
-        path = folder / photo.path.name
-        write_file(path, encode_jpeg(read_photo(photo.path).pixels[y0:y1, x0:x1]))
-        write_file(path.with_suffix(".json"), write_labelme(LabelledPhoto(path, x1 - x0, y1 - y0, ()), path.name))
+        write_unlabelled(read_photo(photo.path).pixels[y0:y1, x0:x1], folder / photo.path.name)
+
+
+def write_unlabelled(pixels: np.ndarray, path: Path) -> None:
+    write_file(path, encode_jpeg(pixels))
+    write_file(path.with_suffix(".json"), write_labelme(LabelledPhoto(path, *pixels.shape[1::-1], ()), path.name))
+
+
+def narrowed(dense: Model, photos: Sequence[LabelledPhoto], cache: Path) -> Model:
+    network = build(replace(dense.network.config, depth=DEPTH))
+    network.load_state_dict(dense.network.state_dict(), strict=False)
+    with loaded_examples(photos, dense.info, cache) as examples:
+        images, _ = Views(examples, dense.info, Augmentation()).batch(64, np.random.default_rng(0), mosaic=True)
+    backbone = network.backbone.model
+    for narrowing in NARROWINGS:
+        lost = narrow(backbone, *narrowing, lambda: network.eval()(torch.from_numpy(images)))
+        logging.info(f"{narrowing[1]} loses {lost:.1%} of its variance.")
+    return Model(network, dense.info)
 
 
 def main() -> None:
@@ -51,23 +96,33 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s", level=logging.INFO)
-    drawn, crab_free, split_file, run = (arguments.work / name for name in ("drawn", "crab-free", "split.json", "run"))
+    drawn, crab_free, split_file = (arguments.work / name for name in ("drawn", "crab-free", "split.json"))
+    dense, cut, final = (RunFolder(arguments.work / name) for name in ("dense", "narrowed", "final"))
 
     photos = read_dataset(arguments.photos).photos
     splits = {photo.name: "valid" if photo.path.parent.name == VALIDATION_ANIMAL else "train" for photo in photos}
     scenes = write_scenes(drawn, DRAWN_CRABS + EMPTY_BELTS, seed=1)
     splits |= {scene.name: "valid" if index < DRAWN_FOR_VALIDATION else "train" for index, scene in enumerate(scenes)}
     write_split_file(split_file, splits)
-    for photo in photos:
-        if splits[photo.name] == "train":
-            write_crab_free_crop(photo, crab_free)
+    training = [photo for photo in photos if splits[photo.name] == "train"]
+    for photo in training:
+        write_crab_free_crop(photo, crab_free)
+    for index in range(CLUTTERED_PHOTOS):
+        write_unlabelled(draw_clutter(np.random.default_rng(index)), crab_free / f"clutter_{index}.jpg")
 
-    reading = Reading(split_file=split_file)
-    crabsight.train(
-        [arguments.photos, drawn, crab_free], run, reading=reading, start="imagenet", input_size=192, steps=STEPS
-    )
-    for name in ("model.onnx", "weights.safetensors"):
-        shutil.copyfile(run / name, BUNDLED_FOLDER / name)
+    data, reading = [arguments.photos, drawn, crab_free], Reading(split_file=split_file)
+    if not dense.weights.exists():
+        crabsight.train(data, dense.path, reading=reading, start="imagenet", input_size=INPUT_SIZE, **DENSE)
+    if not cut.weights.exists():
+        narrowed(Model.load(dense.weights), training, dense.cache).save(cut.weights)
+    if not final.weights.exists():
+        crabsight.train(data, final.path, reading=reading, start=str(cut.path), input_size=INPUT_SIZE, **NARROW)
+
+    model = Model.load(final.weights)
+    info = replace(model.info, framing=replace(model.info.framing, glance_size=GLANCE_SIZE))
+    Model(model.network, info).save(final.weights)
+    crabsight.export(final.path, BUNDLED_FOLDER / final.model.name, precision="int8")
+    shutil.copyfile(final.weights, BUNDLED_FOLDER / final.weights.name)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def shift_hue_and_saturation(pixels: Pixels, rng: np.random.Generator) -> Pixels
 
 def relight(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     """Brightness, gamma, white balance and haze."""
-    gains = np.exp(rng.uniform(-0.7, 0.45) + rng.normal(0, 0.05, 3))
+    gains = np.exp(rng.uniform(-1.3 if rng.random() < 0.35 else -0.6, 0.45) + rng.normal(0, 0.05, 3))
     curve = 255 * (_LEVELS / 255) ** np.exp(rng.uniform(-0.45, 0.35))
     table = curve[:, None] * gains + max(0, rng.normal(0, 12))
     return cv2.LUT(pixels, table.clip(0, 255).astype(np.uint8)[None])
@@ -39,17 +39,17 @@ def relight(pixels: Pixels, rng: np.random.Generator) -> Pixels:
 
 def add_glare(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     height, width = pixels.shape[:2]
-    centre, radii = rng.integers((width, height)).tolist(), rng.integers(3, 18, 2).tolist()
+    centre, radii = (rng.beta(2, 2, 2) * (width, height)).astype(int).tolist(), rng.integers(3, 20, 2).tolist()
     glare = cv2.ellipse(np.zeros_like(pixels), centre, radii, rng.uniform(0, 180), 0, 360, (255, 255, 255), -1)
-    return cv2.addWeighted(pixels, 1, cv2.blur(glare, (3, 3)), rng.uniform(0.3, 1), 0)
+    return cv2.addWeighted(pixels, 1, cv2.blur(glare, (3, 3)), min(1, rng.uniform(0.3, 1.7)), 0)
 
 
 def blur(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     """Poor focus, or motion along a line."""
-    if rng.random() < 0.5:
+    if rng.random() < 0.35:
         return cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.4, 1.4))
-    x, y = rng.integers(-3, 4, 2).tolist()
-    streak = cv2.line(np.zeros((7, 7), np.float32), (3 - x, 3 - y), (3 + x, 3 + y), (1,))
+    x, y = rng.integers(-4, 5, 2).tolist()
+    streak = cv2.line(np.zeros((9, 9), np.float32), (4 - x, 4 - y), (4 + x, 4 + y), (1,))
     return cv2.filter2D(pixels, -1, streak / streak.sum())
 
 
@@ -69,8 +69,8 @@ def add_impulse_noise(pixels: Pixels, rng: np.random.Generator) -> Pixels:
 ALL_CHANGES: Changes = (
     (shift_hue_and_saturation, 0.8),
     (relight, 0.8),
-    (add_glare, 0.1),
-    (blur, 0.15),
+    (add_glare, 0.25),
+    (blur, 0.25),
     (add_gaussian_noise, 0.12),
     (add_impulse_noise, 0.04),
 )

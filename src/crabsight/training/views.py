@@ -29,7 +29,7 @@ _SQUARE_SHARE_OF_BOXES = 0.75  # the same for close-ups of a bare box, which lea
 class Augmentation:
     """What is done besides turning, flipping and shifting. Each number but `scales` is a share."""
 
-    scales: tuple[float, float] = (0.55, 1.5)
+    scales: tuple[float, float] = (0.5, 1.4)
     mosaic: float = 0.6  # of the canvases that are not close-ups
     mosaic_until: float = 0.9  # of the run; the rest sees whole photos, as detection will
     nine_views: float = 0  # of the mosaics; the others have four
