@@ -13,14 +13,19 @@ CRABS = ObjectClass("female", "body"), ObjectClass("male", "body"), ObjectClass(
 BODY, TAIL = [20, 20, 140, 140], [60, 80, 100, 120]
 
 
-def find(classes, whole, close=None, min_score=0.3):
-    """`whole` and `close` list what the network sees in each view, as class scores and a box."""
-    info = ModelInfo(classes, Framing(192, 192, (16,), None if close is None else CloseUp(96, 1.5)))
+def find(classes, whole, close=None, min_score=0.3, glanced=None, sides=None):
+    """`whole`, `close` and `glanced` list what the network sees in each view, as class scores and a box."""
+    close_up, glance_size = None if close is None else CloseUp(96, 1.5), None if glanced is None else 128
+    info = ModelInfo(classes, Framing(192, 192, (16,), close_up, glance_size=glance_size))
 
     def network(view):
+        if sides is not None:
+            sides.append(len(view))
         cells = cell_grid(*view.shape[:2], (16,))
         scores, offsets = np.zeros((len(cells), len(classes))), np.zeros((len(cells), 2, 8))
-        for cell, (class_scores, box) in enumerate(close if len(view) == 96 else whole, 13):  # 14 and 15 are central
+        for cell, (class_scores, box) in enumerate(
+            {96: close, 128: glanced, 192: whole}[len(view)], 13
+        ):  # 14 and 15 are central
             scores[cell] = class_scores
             offsets[cell] = ((np.array([*box, *box]).reshape(4, 2) - cells[cell, :2]) / 16).ravel()
         return scores, offsets
@@ -65,3 +70,22 @@ def test_a_stronger_neighbour_in_the_close_up_is_not_taken_for_the_tail():
     neighbour, own = ([0, 0, 1], [-30, 16, 20, 80]), ([0, 0, 0.6], [24, 16, 80, 80])
     found = find(CRABS, [([0, 0, 0.6], TAIL)], close=[neighbour, own])
     assert found.boxes.tolist() == [pytest.approx([130, 160, 200, 240])]
+
+
+@pytest.mark.parametrize(
+    ("glanced", "looks"),
+    [
+        ([([0.9, 0, 0], [10, 10, 50, 50])], [128]),
+        ([([0.9, 0, 0], [10, 10, 50, 50]), ([0.1, 0, 0], [70, 70, 80, 80])], [128]),
+        ([], [128, 192]),
+        ([([0.9, 0, 0], [10, 10, 30, 30])], [128, 192]),
+        ([([0.9, 0, 0], [10, 10, 50, 50]), ([0.3, 0, 0], [70, 70, 120, 120])], [128, 192]),
+    ],
+    ids=["large and clear", "with a trace", "nothing", "small", "with a doubtful one"],
+)
+@pytest.mark.parametrize("min_score", [0.001, 0.6])
+def test_a_glance_answers_only_when_all_is_large_and_clear(glanced, looks, min_score):
+    sides = []
+    found = find(CRABS, [([0.9, 0, 0], BODY)], [], min_score, glanced, sides)
+    assert sides == looks
+    assert found.boxes[0] == pytest.approx([30, 30, 150, 150] if looks == [128] else 2 * np.array(BODY))

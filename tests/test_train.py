@@ -4,6 +4,7 @@ import socket
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 import timm
 import torch
@@ -17,6 +18,8 @@ from crabsight.core.files import write_file
 from crabsight.core.photos import read_photo
 from crabsight.data.formats.yolo import write_yolo
 from crabsight.data.labels import keep_classes
+from crabsight.models.families import build
+from crabsight.models.size import widths
 from crabsight.runtime.backends import BACKENDS
 from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.simulation.scenes import write_scenes
@@ -78,6 +81,34 @@ def test_a_resumed_run_equals_an_unbroken_one(run, drawn_folder, tmp_path, monke
     crabsight.train(drawn_folder, tmp_path, steps=STEPS)
     (resumed, _), (unbroken, _) = (read_tensors(folder / WEIGHTS_NAME) for folder in (tmp_path, run))
     assert all(torch.equal(resumed[name], tensor) for name, tensor in unbroken.items())
+
+
+def test_a_run_from_the_first_releases_bundled_network_resumes(drawn_folder, bundled, tmp_path, monkeypatch):
+    def stop(progress):
+        if progress.step == 2:
+            raise KeyboardInterrupt
+
+    whole = build(replace(bundled.network.config, depth=None))
+    Model(whole, bundled.info).save(tmp_path / "old" / WEIGHTS_NAME)
+    with monkeypatch.context() as patch:
+        patch.setattr("crabsight.training.settings.BUNDLED_FOLDER", tmp_path / "old")
+        patch.setattr(loop, "_SAVE_EVERY", 0)
+        with pytest.raises(KeyboardInterrupt):
+            crabsight.train(drawn_folder, tmp_path / "run", steps=3, on_progress=stop)
+    stored = json.loads((tmp_path / "run/run.json").read_bytes())
+    write_file(tmp_path / "run/run.json", json.dumps({key: one for key, one in stored.items() if key != "network"}))
+    crabsight.train(drawn_folder, tmp_path / "run", steps=3)
+    assert widths(Model.load(tmp_path / "run" / WEIGHTS_NAME).network) == widths(whole) != widths(bundled.network)
+
+
+def test_a_model_file_of_format_1_opens(bundled, drawn, tmp_path):
+    stored = json.loads(bundled.info.to_json()) | {"format_version": 1}
+    del stored["framing"]["glance_size"], stored["framing"]["tiling"]
+    onnx.helper.set_model_props(graph := to_onnx(bundled), {"crabsight": json.dumps(stored)})
+    onnx.save(graph, tmp_path / "first.onnx")
+    assert "tail" in {
+        label for one in drawn[:4] for label in crabsight.Detector(tmp_path / "first.onnx")(one.path).labels
+    }
 
 
 def test_boxes_alone_give_a_model_without_points_or_other_classes_offline(command, drawn, tmp_path):

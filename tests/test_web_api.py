@@ -1,4 +1,5 @@
 import io
+import json
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from peers import crabsight_process, eventually, free_port
 from starlette.testclient import TestClient
 
 import crabsight
+from crabsight.core.files import write_file
 from crabsight.simulation.videos import write_video
 from crabsight.web import jobs, training
 from crabsight.web.guard import Guard
@@ -179,3 +181,9 @@ def test_without_the_training_extra_it_says_how_to_install_it(tmp_path, monkeypa
         client.post(f"/api/trainings/{job}/start")
         assert not client.get("/api/about").json()["can_train"]
         assert "pip install" in eventually(lambda: client.get(f"/api/trainings/{job}").json().get("reason"))
+
+
+def test_a_job_of_a_newer_release_says_to_upgrade(client, home):
+    name = "20270101-000000-0123abcd"
+    write_file(home / "surveys" / name / "job.json", json.dumps({"format_version": jobs.FORMAT_VERSION + 1}))
+    assert "Upgrade" in client.get(f"/api/surveys/{name}").text

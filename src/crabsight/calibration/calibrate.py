@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from crabsight.calibration.board import Board, learn_lens
-from crabsight.calibration.fitting import FEWEST_POINTS, Fit, best_fit, lifted, misfit, spans_a_plane
-from crabsight.calibration.mapping import Calibration
+from crabsight.calibration.fitting import FEWEST_POINTS, best_fit, lifted, misfit, spans_a_plane
+from crabsight.calibration.mapping import Calibration, Fit
 from crabsight.calibration.pictures import error_map, numbered_corners
 from crabsight.calibration.points import COLUMNS, read_points
 from crabsight.core.arrays import Array
@@ -95,7 +95,7 @@ def calibrate(
         else None,
     }
     plane = lifted(fit, pixels, tail_height_mm, camera_height_mm) if tail_height_mm else fit.plane
-    calibration = Calibration(size, fit.lens, plane, cv2.convexHull(pixels.astype(np.float32)).reshape(-1, 2), measured)
+    calibration = Calibration(fit.lens, plane, size, cv2.convexHull(pixels.astype(np.float32)).reshape(-1, 2), measured)
     calibration.save(path)
     write_file(path.with_suffix(".errors.png"), error_map(calibration, pixels, errors))
     return measured

@@ -1,13 +1,12 @@
 """Fitting a plane, and if need be a lens, to points that are known both in pixels and in millimetres."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import cv2
 import numpy as np
 
-from crabsight.calibration.mapping import Lens, project
+from crabsight.calibration.mapping import Fit, Lens, project
 from crabsight.core.arrays import Array
 from crabsight.core.errors import CrabsightError
 
@@ -15,15 +14,6 @@ FEWEST_POINTS = 4
 _LENS_TERMS = (0, 1, 2, 4, 6)  # how many of k1, k2, the centre and the tangential pair are fitted
 _CLEARLY_BETTER = 0.85  # a richer lens must cut the error on points left out to this share
 _FOLDS = 20
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    lens: Lens
-    plane: Array
-
-    def to_mm(self, pixels: Array) -> Array:
-        return project(self.lens.straightened(pixels), self.plane)
 
 
 def spans_a_plane(points: Array) -> bool:

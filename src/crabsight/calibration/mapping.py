@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from crabsight.core.arrays import Array
-from crabsight.core.errors import CrabsightError
+from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import write_file
 
 FORMAT_VERSION = 1
@@ -29,15 +29,21 @@ class Lens:
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
-    size: tuple[int, int]  # width and height of the frames that it is for
+class Fit:
     lens: Lens
-    plane: Array  # (3, 3) homography from straightened pixels to millimetres, at the height of the tail
-    area: Array  # (n, 2): the convex hull of the measured points, in pixels
-    measured: dict[str, Any] = field(default_factory=dict)  # how it was made, and its errors
+    plane: Array  # (3, 3) homography from straightened pixels to millimetres
 
     def to_mm(self, pixels: Array) -> Array:
         return project(self.lens.straightened(pixels), self.plane)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration(Fit):
+    """Its plane is at the height of the tail."""
+
+    size: tuple[int, int]  # width and height of the frames that it is for
+    area: Array  # (n, 2): the convex hull of the measured points, in pixels
+    measured: dict[str, Any] = field(default_factory=dict)  # how it was made, and its errors
 
     def covers(self, pixel: Array) -> bool:
         return cv2.pointPolygonTest(self.area.astype(np.float32), pixel.tolist(), True) >= -_MARGIN * max(self.size)
@@ -58,8 +64,7 @@ class Calibration:
             raise CrabsightError(f"{path}: no such calibration. Make one with `crabsight calibrate`.")
         try:
             stored = json.loads(path.read_bytes())
-            if stored.pop("format_version") > FORMAT_VERSION:
-                raise CrabsightError(f"{path}: made by a newer crabsight. Upgrade crabsight to open it.")
+            refuse_newer(stored.pop("format_version"), FORMAT_VERSION, path)
             shapes = {"camera_matrix": (3, 3), "distortion": (5,), "plane": (3, 3), "area": (-1, 2)}
             matrix, distortion, plane, area = (
                 np.asarray_chkfinite(stored.pop(name), float).reshape(shape) for name, shape in shapes.items()
@@ -69,7 +74,7 @@ class Calibration:
             raise CrabsightError(
                 f"{path}: not a readable calibration. Make it again with `crabsight calibrate`."
             ) from None
-        return cls((width, height), Lens(matrix, distortion), plane, area, stored)
+        return cls(Lens(matrix, distortion), plane, (width, height), area, stored)
 
 
 def project(points: Array, homography: Array) -> Array:

@@ -5,18 +5,15 @@ import numpy as np
 
 from crabsight.calibration.mapping import Calibration
 from crabsight.core.arrays import Array, Pixels
-from crabsight.core.drawing import caption
+from crabsight.core.drawing import caption, paste
 from crabsight.core.plots import picture_of, plotting
 
 
 def numbered_corners(pixels: Pixels, numbers: Array, corners: Array) -> Pixels:
     canvas, size = pixels.copy(), max(12, max(pixels.shape) // 70)
     for number, (x, y) in zip(numbers.tolist(), corners.astype(int).tolist(), strict=True):
-        tag, spot = (
-            caption(str(number), round(size * (0.6 * len(str(number)) + 0.45)), size),
-            canvas[y + size // 3 :, x + size // 3 :],
-        )
-        spot[: len(tag), : tag.shape[1]] = tag[: len(spot), : spot.shape[1]] & (255, 230, 60)
+        tag = caption(str(number), round(size * (0.6 * len(str(number)) + 0.45)), size)
+        paste(tag & (255, 230, 60), canvas, x + size // 3, y + size // 3)
         cv2.circle(canvas, (x, y), size // 4, (255, 40, 40), -1, cv2.LINE_AA)
     return canvas
 

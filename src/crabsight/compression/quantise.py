@@ -63,7 +63,8 @@ def _reading_bytes(graph: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, l
     """
     graph = copy.deepcopy(graph)
     nodes, stored = graph.graph.node, {one.name: one for one in graph.graph.initializer}
-    chain, tensor = [], INPUT_NAME
+    chain: list[onnx.NodeProto] = []
+    tensor = INPUT_NAME
     for kind in ("Transpose", "Cast", "Sub", "Mul", "Conv"):
         readers = [node for node in nodes if tensor in node.input]
         if [node.op_type for node in readers] != [kind]:  # some backbones pad or split first
@@ -74,7 +75,7 @@ def _reading_bytes(graph: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, l
     kernel, grey = to_array(stored[convolution.input[1]]) * gain, np.array(mean.mean().round(), np.uint8)
     bias = to_array(stored[convolution.input[2]]) if convolution.input[2:] else 0
     arrays = {"kernel": kernel, "bias": bias + (kernel * (grey - mean)).sum((1, 2, 3))}
-    exact = {"scale": np.array(1, np.float32), "zero_point": grey}
+    exact: dict[str, Array] = {"scale": np.array(1, np.float32), "zero_point": grey}
     graph.graph.initializer.extend(from_array(one, f"bytes/{name}") for name, one in (arrays | exact).items())
     for node in normalising:
         nodes.remove(node)

@@ -1,6 +1,6 @@
 """Which ratios to try, and trying them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from crabsight.training.weights import Model
 _TRIALS = 4  # of a search, each of which halves the range of ratios
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     model: Model
     figures: dict[str, float]  # parameters, gflops, AP50 and AP
@@ -29,21 +29,21 @@ class Search:
     steps: int
     stages: Path  # the folder that keeps what has been trained
 
-    def for_time(self, milliseconds: float, stopwatch: Stopwatch, highest: float) -> list[float]:
+    def for_time(self, milliseconds: float, stopwatch: Stopwatch, highest: float) -> float:
         def find() -> float:
             # The narrowest network is the same whatever is trained, so an impossible time is refused at once.
             stopwatch.require(milliseconds, self.pruning.cut(self.pruning.dense, highest))
             return ratio_for(milliseconds, stopwatch, partial(self.pruning.cut, self._prepared()), highest)
 
-        return [remembered(self.stages / f"ratio-for-{milliseconds:g}-ms.txt", find)]
+        return remembered(self.stages / f"ratio-for-{milliseconds:g}-ms.txt", find)
 
-    def run(self, ratios: Sequence[float], highest: float, max_loss: float) -> tuple[Trial, list[Trial]]:
-        """Try `ratios`, or if there are none, halve the range of those that might stay within `max_loss`."""
+    def run(self, wanted: float | None, highest: float, max_loss: float) -> tuple[Trial, list[Trial]]:
+        """Try the ratio `wanted`, or else halve the range of those that might stay within `max_loss`."""
         before, prepared, trials = self._scored(self.pruning.dense), self._prepared(), []
-        count, low, high = len(ratios) or _TRIALS, 1.0, highest
+        count, low, high = 1 if wanted else _TRIALS, 1.0, highest
         steps = max(1, round(self.steps * (1 - sparse_share(self.pruning.method)) / count))
         for index in range(count):
-            ratio = ratios[index] if ratios else (low * high) ** 0.5
+            ratio = wanted or (low * high) ** 0.5
             file = self.stages / f"{ratio:.3f}x.safetensors"
             plan = partial(self.budget.progress, steps, 1 / (count - index))
             trials.append(self._scored(self.pruning.recover(prepared, ratio, plan, file)))

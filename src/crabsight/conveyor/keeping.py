@@ -25,7 +25,7 @@ class Keeper:
     def __init__(self, folder: Path, megabytes: float, info: ModelInfo) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._folder, self._classes = folder, {one.name: one for one in info.classes}
-        self._kept = deque(sorted(path for path in folder.iterdir() if _OWN_NAME.fullmatch(path.name)))
+        self._kept = deque(self._own_photos())
         self._quota = megabytes * 1e6
         self._room = self._quota - sum(map(_bytes_of, self._kept))
         self._warned = False
@@ -53,10 +53,11 @@ class Keeper:
                 oldest.unlink(missing_ok=True)
                 oldest.with_suffix(".json").unlink(missing_ok=True)
         if self._room < needed:  # count again, because frames may have been moved away
-            self._room = self._quota - sum(
-                _bytes_of(path) for path in self._folder.iterdir() if _OWN_NAME.fullmatch(path.name)
-            )
+            self._room = self._quota - sum(map(_bytes_of, self._own_photos()))
         return self._room >= needed
+
+    def _own_photos(self) -> list[Path]:
+        return sorted(path for path in self._folder.iterdir() if _OWN_NAME.fullmatch(path.name))
 
     def _warn(self, reason: str | None) -> None:
         if not self._warned:

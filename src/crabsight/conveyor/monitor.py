@@ -11,7 +11,7 @@ import cv2
 
 from crabsight.core.arrays import Pixels
 from crabsight.core.detections import Detections
-from crabsight.core.drawing import annotate, caption
+from crabsight.core.drawing import annotate, caption, paste
 from crabsight.core.files import write_file
 from crabsight.core.photos import Photo, encode_jpeg
 
@@ -36,8 +36,7 @@ def write_monitor(
             picture = annotate(small, found, names, scores=False)
             for text, box in marks:
                 tag = caption(text, 11 * len(text) + 8, 20)
-                spot = picture[max(0, round(box[3] * scale)) + 3 :, max(0, round(box[0] * scale)) :]
-                spot[: len(tag), : tag.shape[1]] = tag[: len(spot), : spot.shape[1]]
+                paste(tag, picture, max(0, round(box[0] * scale)), max(0, round(box[3] * scale)) + 3)
             write_file(folder / PICTURE_FILE, encode_jpeg(picture, 75))
         write_file(folder / STATUS_FILE, json.dumps(status | {"written": time.time()}))
 

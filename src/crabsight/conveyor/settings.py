@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from crabsight.conveyor.frames import is_camera
 from crabsight.core.errors import CrabsightError
 from crabsight.data.folder import read_text
 from crabsight.data.formats.sheet import MalformedError
@@ -108,7 +109,7 @@ def _read(file: Path) -> dict[str, Any]:
     if "json" in stored:
         stored["json_file"] = stored.pop("json")
     source = stored.get("source")
-    is_local = isinstance(source, str) and "://" not in source and not source.isdecimal()
+    is_local = isinstance(source, str) and not is_camera(source)
     for name in (*_PATHS, *["source"] * is_local):
         if isinstance(stored.get(name), str):
             stored[name] = str(file.parent / stored[name])

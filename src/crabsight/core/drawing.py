@@ -44,9 +44,16 @@ def annotate(photo: Photo, found: Detections, class_names: Sequence[str], *, sco
         for top in (max(0, y0 - height), max(0, min(y1, len(canvas) - height))):
             spot = np.s_[top : top + height, left : left + width]
             if not tagged[spot].any():
-                canvas[spot], tagged[spot] = tag[: len(canvas) - top, : canvas.shape[1] - left], True
+                paste(tag, canvas, left, top)
+                tagged[spot] = True
                 break
     return canvas
+
+
+def paste(tag: Pixels, canvas: Pixels, left: int, top: int) -> None:
+    """As much of `tag` as fits."""
+    spot = canvas[top:, left:]
+    spot[: len(tag), : tag.shape[1]] = tag[: len(spot), : spot.shape[1]]
 
 
 def side_by_side(photo: Photo, truth: Detections, found: Detections, class_names: Sequence[str]) -> Pixels:

@@ -12,3 +12,9 @@ class CrabsightError(Exception):
 def first_line(error: BaseException) -> str:
     """A library's reason for failing, short enough to quote in a message."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+
+
+def refuse_newer(version: int, known: int, name: object) -> None:
+    """For a stored file whose `format_version` is `version`."""
+    if version > known:
+        raise CrabsightError(f"{name}: made by a newer crabsight. Upgrade crabsight to open it.")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar, get_args
 
-from crabsight.core.errors import CrabsightError
+from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import write_file
 from crabsight.data.folder import read_text
 from crabsight.data.formats.sheet import MalformedError
@@ -28,8 +28,7 @@ def read_split_file(path: Path) -> dict[str, Split]:
     splits = {name: name for name in get_args(Split)}
     try:
         stored = json.loads(read_text(path))
-        if stored["format_version"] > FORMAT_VERSION:
-            raise CrabsightError(f"{path}: made by a newer crabsight. Upgrade crabsight to read it.")
+        refuse_newer(stored["format_version"], FORMAT_VERSION, path)
         return {str(name): splits[split] for split, names in stored["splits"].items() for name in names}
     except (MalformedError, ValueError, KeyError, TypeError, AttributeError):
         raise CrabsightError(f"{path}: not a readable split file. Make it again with `crabsight data split`.") from None

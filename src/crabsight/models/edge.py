@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 from crabsight.models.blocks import conv_norm, separable
 from crabsight.models.network import Config, Network, feature_extractor, precisely
+from crabsight.models.size import output_shapes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,18 +89,8 @@ class Edge(Network):
 
     def freeze(self) -> None:
         """The layers before stride 8 cost a third of a step, and a few hundred photos teach them nothing new."""
-        early: list[nn.Module] = []
-
-        def note(layer: nn.Module, _inputs: object, output: Tensor) -> None:
-            if output.ndim == 4 and output.shape[-1] >= 64 // 4:
-                early.append(layer)
-
-        layers = [layer for layer in self.backbone.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
-        hooks = [layer.register_forward_hook(note) for layer in layers]
-        with torch.no_grad():
-            self.eval()(torch.zeros(1, 64, 64, 3, device=self.mean.device))
-        for hook in hooks:
-            hook.remove()
+        backbone = set(self.backbone.modules())
+        early = [layer for layer, shape in output_shapes(self, 64) if layer in backbone and shape[-1] >= 64 // 4]
         self.train()
         for layer in early:
             layer.eval().requires_grad_(False)

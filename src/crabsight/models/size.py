@@ -1,5 +1,6 @@
 """How large a network is, and the widths of its layers, which pruning changes."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -14,18 +15,24 @@ def deployed_parameters(network: Network) -> int:
     return sum(parameter.numel() for parameter in network.parameters()) - norms
 
 
-def multiply_adds(network: Network, side: int) -> dict[nn.Module, int]:
-    """Of each convolution, for one image of `side` x `side`."""
-    counts: dict[nn.Module, int] = {}
-
-    def count(layer: nn.Module, _inputs: object, output: Tensor) -> None:
-        counts[layer] = counts.get(layer, 0) + output.numel() * layer.get_parameter("weight")[0].numel()
-
-    hooks = [layer.register_forward_hook(count) for layer in network.modules() if isinstance(layer, nn.Conv2d)]
+def output_shapes(network: Network, side: int) -> list[tuple[nn.Module, torch.Size]]:
+    """Each convolution and batch norm as it runs on one image of `side` x `side`. Leaves the network in eval mode."""
+    shapes: list[tuple[nn.Module, torch.Size]] = []
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
+    hooks = [one.register_forward_hook(lambda layer, _, output: shapes.append((layer, output.shape))) for one in layers]
     with torch.no_grad():
         network.eval()(torch.zeros(1, side, side, 3, device=network.mean.device))
     for hook in hooks:
         hook.remove()
+    return shapes
+
+
+def multiply_adds(network: Network, side: int) -> dict[nn.Module, int]:
+    """Of each convolution, for one image of `side` x `side`."""
+    counts: Counter[nn.Module] = Counter()
+    for layer, shape in output_shapes(network, side):
+        if isinstance(layer, nn.Conv2d):
+            counts[layer] += shape.numel() * layer.weight[0].numel()
     return counts
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.classes import ObjectClass
-from crabsight.core.errors import CrabsightError
+from crabsight.core.errors import CrabsightError, refuse_newer
 
 FORMAT_VERSION = 2
 METADATA_KEY = "crabsight"
@@ -87,8 +87,7 @@ class ModelInfo:
             raise CrabsightError(f"{path}: not a crabsight model. Use the model.onnx that `crabsight train` wrote.")
         try:
             stored = json.loads(text)
-            if stored.pop("format_version") > FORMAT_VERSION:
-                raise CrabsightError(f"{path}: made by a newer crabsight. Upgrade crabsight to open it.")
+            refuse_newer(stored.pop("format_version"), FORMAT_VERSION, path)
             classes = tuple(ObjectClass(**one | {"points": tuple(one["points"])}) for one in stored["classes"])
             framing = stored["framing"]
             close_up = framing["close_up"] and CloseUp(**framing["close_up"])

@@ -126,7 +126,7 @@ class Pipeline:
         anchors, middle = close_view_anchors(close_up, self.info.framing.strides)
         strength = scores[:, part.label]
         central = strength * middle  # what lies off the middle may be a neighbour's
-        leader = central.argmax(keepdims=True)
+        leader = central.argmax(0, keepdims=True)
         if (score := central.item(leader.item())) <= _WORTH_A_LOOK:
             return False
         shapes = shapes_at(offsets[:, self.info.slots[part.label]], anchors)
@@ -160,7 +160,7 @@ class Pipeline:
     def _detections(self, objects: list[_Object], photo: Photo) -> Detections:
         """Best first, in pixels of the full-size photo, with boxes cut to it."""
         height, width = photo.pixels.shape[:2]
-        shown = []
+        shown: list[_Object] = []
         for one in sorted(objects, key=attrgetter("score"), reverse=True):
             x0, y0, x1, y1 = one.shape[:4]
             one.shape[:4] = x0, y0, x1, y1 = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)

@@ -54,9 +54,9 @@ _TINY, _SPSD, _EDGE = Arm("yolov7-tiny"), Arm("spsd"), Arm("edge")
 _PRUNED = replace(_SPSD, method="depgraph", ratio=2.7, uniform=True)
 
 
-def _spsd_paper(*figures: float | None) -> dict[str, float]:
+def _spsd_paper(*figures: float) -> dict[str, float]:
     names = ("P", "R", "AP50", "F1", "Parameters", "GFLOPs", "MB", "CPU FPS")
-    return {name: figure for name, figure in zip(names, figures, strict=False) if figure is not None}
+    return dict(zip(names, figures, strict=False))
 
 
 def _pruned_paper(*figures: float) -> dict[str, float]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from crabsight.core.errors import CrabsightError
+from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import PathLike, as_paths, require_empty, write_file
 from crabsight.data.audit import load_checked
 from crabsight.data.formats.coco import write_coco
@@ -14,6 +14,7 @@ from crabsight.data.reader import Reading
 from crabsight.data.split import assign_splits, set_validation_aside
 from crabsight.data.split_file import write_split_file
 from crabsight.studies.catalogue import Arm
+from crabsight.studies.rivals import RIVALS
 from crabsight.training.run_folder import RunFolder
 from crabsight.training.run_photos import RunPhotos
 from crabsight.training.settings import Settings, require_positive
@@ -42,7 +43,7 @@ class Effort:
         shared = Settings("tood", steps=steps, batch_size=self.batch_size, seed=seed, classes=self.classes)
         if arm.model == "edge":  # not from the bundled model, which has seen more photos than its rivals
             return replace(shared, model="edge", start="imagenet", steps=steps or _DEFAULT_STEPS)
-        model = "tood" if arm.model in {"faster-rcnn", "ssd"} else arm.model
+        model = "tood" if arm.model in RIVALS else arm.model
         chosen = {"switches": dict(arm.switches), "backbone": arm.backbone, "input_size": self.input_size}
         return replace(shared, model=model, preset=self.preset, **chosen)  # type: ignore[arg-type]
 
@@ -94,11 +95,9 @@ class StudyFolder:
             write_file(file, json.dumps({"format_version": FORMAT_VERSION, **wanted}, indent=1))
         try:
             stored = json.loads(file.read_bytes())
-            newer = stored["format_version"] > FORMAT_VERSION
+            refuse_newer(stored["format_version"], FORMAT_VERSION, self.path)
         except (ValueError, KeyError, TypeError):
             raise CrabsightError(f"{file}: cannot be read. Choose another --out.") from None
-        if newer:
-            raise CrabsightError(f"{self.path}: made by a newer crabsight. Upgrade crabsight to open it.")
         if changed := [name.replace("_", " ") for name, value in wanted.items() if stored.get(name) != value]:
             raise CrabsightError(
                 f"{self.path}: holds a study with other {' and '.join(changed)}. "

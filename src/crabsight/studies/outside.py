@@ -122,7 +122,7 @@ def _judge_onnx(path: Path, study: StudyFolder) -> Result:
         for node in convolutions
     )
     blank = model.feed(Photo.of(np.zeros((8, 8, 3), np.uint8)))[0]
-    result = replace(result, figures=result.figures | {"CPU FPS": frames_a_second(model.session, [blank], 1)})
+    result = replace(result, figures=result.figures | {"CPU FPS": frames_a_second(model.session, [blank])})
     return result.sized(parameters, float(2 * adds / 1e9))
 
 

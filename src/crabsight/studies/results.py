@@ -14,6 +14,7 @@ from crabsight.data.labels import LabelledPhoto
 from crabsight.evaluation.average_precision import best_threshold
 from crabsight.evaluation.metrics import Evaluation
 
+VALIDATION = "Validation AP"
 _SHOWN = 4
 
 
@@ -48,7 +49,7 @@ def judge(validation: Evaluation | None, test: Evaluation) -> Result:
     figures = {}
     if validation:
         test = replace(test, threshold=best_threshold(list(validation.rankings.values())))
-        figures["Validation AP"] = round(float(validation.precisions[0].mean()), 2)
+        figures[VALIDATION] = round(float(validation.precisions[0].mean()), 2)
     overall = test.summary()["all"]
     figures |= {
         "P": overall["precision"],

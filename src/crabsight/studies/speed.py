@@ -24,12 +24,12 @@ def cpu_session(graph: bytes) -> Any:
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
-def frames_a_second(session: Any, feeds: Sequence[dict[str, Array]], frames: int) -> float:
-    return 1000 * frames / median_milliseconds([partial(for_each, partial(session.run, None), feeds)])[0]
+def frames_a_second(session: Any, feeds: Sequence[dict[str, Array]]) -> float:
+    return 1000 / median_milliseconds([partial(for_each, partial(session.run, None), feeds)])[0]
 
 
 def own_frames_a_second(layers: dict[str, Any], info: str, photo: LabelledPhoto) -> float:
     """On all that the network must see of one photo. It needs no weights, which do not change the time."""
     model = Model(build_described(layers), ModelInfo.from_json(info, Path("result.json")))
     feeds = [{INPUT_NAME: view[None]} for view in views_of([photo], model.info)]
-    return frames_a_second(cpu_session(to_onnx(model).SerializeToString()), feeds, 1)
+    return frames_a_second(cpu_session(to_onnx(model).SerializeToString()), feeds)

@@ -18,6 +18,7 @@ from crabsight.studies.outside import judge_outsider
 from crabsight.studies.results import Result
 from crabsight.studies.speed import own_frames_a_second
 from crabsight.studies.tables import Entry
+from crabsight.training import team
 
 
 def study(
@@ -37,6 +38,7 @@ def study(
 
     `effort` are the fields of `Effort`. `outside` adds detectors to a comparison, by name.
     """
+    team.refuse_company("study")
     known, names = catalogue(small=small), [names] if isinstance(names, str) else names
     if unknown := [name for name in names or [""] if name not in known]:
         raise CrabsightError(f"There is no study {unknown[0]!r}. Choose from: {', '.join(known)}.")

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crabsight.studies.results import Result
+from crabsight.studies.results import VALIDATION, Result
 
-VALIDATION = "Validation AP"
 _FORMATS = {"Parameters": ",.0f", "GFLOPs": ".2f", "CPU FPS": ".1f"}
 _VARYING = {"P", "R", "F1", "AP50", "AP75", "AP", VALIDATION}
 _ALLOWED_LOSS = 1.0  # of validation AP, when the smallest is chosen

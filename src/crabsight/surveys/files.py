@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from crabsight.core.errors import CrabsightError
+from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import write_file
 from crabsight.core.report import Picture, Section, write_report
 from crabsight.core.tables import write_csv
@@ -33,8 +33,7 @@ def save_survey(folder: Path, survey: Survey) -> None:
 def read_survey(folder: Path) -> Survey:
     try:
         survey = json.loads((folder / SURVEY_FILE).read_bytes())
-        if survey["format_version"] > FORMAT_VERSION:
-            raise CrabsightError(f"{folder}: made by a newer crabsight. Upgrade crabsight to open it.")
+        refuse_newer(survey["format_version"], FORMAT_VERSION, folder)
     except (OSError, ValueError, KeyError, TypeError):
         raise CrabsightError(f"{folder}: no readable {SURVEY_FILE}. Run the survey again.") from None
     return survey

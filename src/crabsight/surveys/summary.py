@@ -31,18 +31,8 @@ def summarised(survey: Survey) -> Survey:
     share = _share(by_maturity["precocious"], by_maturity["normal"], leanings) if len(by_maturity) == 2 else None
     verdict = None
     if limit is not None:
-        doubtful = (
-            share is None or not survey["complete"] or any(note["kind"] == "one tank" for note in survey["notes"])
-        )
-        verdict = (
-            "undecided"
-            if doubtful or not share
-            else "pass"
-            if share["high"] <= limit
-            else "fail"
-            if share["low"] > limit
-            else "undecided"
-        )
+        is_sound = survey["complete"] and not any(note["kind"] == "one tank" for note in survey["notes"])
+        verdict = _verdict(share, limit) if share and is_sound else "undecided"
     sizes = [crab["size_mm"] for crab in crabs if crab["size_mm"] is not None]
     spread = (
         dict(zip(("p5", "median", "p95"), np.percentile(sizes, [5, 50, 95]).round(1).tolist(), strict=True))
@@ -60,6 +50,12 @@ def summarised(survey: Survey) -> Survey:
         "size_mm": spread,
     }
     return totals | {name: value for name, value in survey.items() if name not in totals}
+
+
+def _verdict(share: dict[str, float], limit: float) -> str:
+    if share["high"] <= limit:
+        return "pass"
+    return "fail" if share["low"] > limit else "undecided"
 
 
 def _share(precocious: int, normal: int, unsure: Counter[str | None]) -> dict[str, float] | None:

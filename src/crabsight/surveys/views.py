@@ -68,9 +68,8 @@ class Looker:
         following, fault = _Following(self), None
         try:
             for frame in frames:
-                found, owners = following.add(
-                    frame, self._detect(frame.photo, WEAK_SHARE * self.detector.info.threshold)
-                )
+                found = self._detect(frame.photo, WEAK_SHARE * self.detector.info.threshold)
+                owners = following.add(frame, found)
                 if show:
                     show(
                         annotate(frame.photo.shrunk(_VIDEO_SIDE), _as_voted(found, owners), self.classes, scores=False)
@@ -98,7 +97,8 @@ class _Following:
         self._colours: Array | None = None
         self.frames = 0
 
-    def add(self, frame: Frame, found: Detections) -> tuple[Detections, list[Track | None]]:
+    def add(self, frame: Frame, found: Detections) -> list[Track | None]:
+        """Returns the track of each detection."""
         photo = frame.photo
         self._size, self.frames = np.array([photo.width, photo.height]), self.frames + 1
         if self.frames <= 3:
@@ -113,7 +113,7 @@ class _Following:
                 )
         self._census.add(frame.seconds, self._tracker.tracks)
         self._pass(ended, to_end=False)
-        return found, owners
+        return owners
 
     def view(self, source: str, kind: str | None) -> View:
         travelled = bool((abs(self._tracker.travel) > _BELT_TRAVEL * self._size).any())

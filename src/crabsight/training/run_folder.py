@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from crabsight.core.errors import CrabsightError
+from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import files_under, write_file
 from crabsight.training.weights import WEIGHTS_NAME
 
@@ -77,8 +77,7 @@ class RunFolder:
     def read(self) -> dict[str, Any]:
         try:
             stored = json.loads(self.description.read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise CrabsightError(f"{self.path}: made by a newer crabsight. Upgrade crabsight to open it.")
+            refuse_newer(stored["format_version"], FORMAT_VERSION, self.path)
         except (OSError, ValueError, KeyError, TypeError):
             raise CrabsightError(f"{self.path}: no readable run.json. Give a folder of `crabsight train`.") from None
         return stored

@@ -79,7 +79,7 @@ class Settings:
     def model_name(self) -> str:
         return self.earlier.info.trained_on.get("model", "edge") if self.earlier else self.model or "edge"
 
-    @property
+    @cached_property
     def config(self) -> Config:
         if self.earlier:
             return self.earlier.network.config
@@ -90,7 +90,7 @@ class Settings:
             else config
         )
 
-    @property
+    @cached_property
     def recipe(self) -> Recipe:
         chosen = {name: getattr(self, name) for name in ("input_size", "batch_size", "learning_rate", "steps")}
         return replace(

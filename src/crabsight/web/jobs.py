@@ -55,11 +55,12 @@ class Job:
     def read(self) -> dict[str, Any]:
         try:
             stored = json.loads((self.folder / "job.json").read_bytes())
-            if stored["format_version"] <= FORMAT_VERSION:
-                return stored
+            is_newer = stored["format_version"] > FORMAT_VERSION
         except (OSError, ValueError, KeyError, TypeError):
-            pass
-        raise RefusalError("missing")
+            raise RefusalError("missing") from None
+        if is_newer:
+            raise RefusalError("newer")
+        return stored
 
 
 class Jobs:

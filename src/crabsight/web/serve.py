@@ -46,13 +46,9 @@ def serve(
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an acknowledgement
     token = None if is_loopback(host) else secrets.token_urlsafe(16)
-    shown = (
-        socket.gethostbyname(socket.gethostname())
-        if host in {"0.0.0.0", "::", ""}
-        else f"[{host}]"
-        if ":" in host
-        else host
-    )
+    shown = f"[{host}]" if ":" in host else host
+    if host in {"0.0.0.0", "::", ""}:
+        shown = socket.gethostbyname(socket.gethostname())
     if token and is_loopback(shown):
         listener.close()
         raise CrabsightError("Give --host as this computer's own address on the network, such as 192.168.1.20.")

@@ -27,6 +27,7 @@ _REFUSALS: dict[str, tuple[int, str, str]] = {
         "无法读取照片 {name}。请上传完整的 JPEG、PNG 或 HEIC 文件（不超过 2 亿像素）。",
     ),
     "missing": (404, "That no longer exists. Reload the page.", "该项目已不存在，请刷新页面。"),
+    "newer": (409, "A newer crabsight made that. Upgrade crabsight.", "该项目由更新版本的 crabsight 创建，请先升级。"),
     "busy": (
         429,
         "{most} jobs are waiting already. Try again when one has finished.",

@@ -19,6 +19,7 @@ from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
 from crabsight.core.report import Section, write_report
 from crabsight.runtime.detector import Detector
+from crabsight.training import team
 from crabsight.training.budget import Budget, spread
 from crabsight.training.run import open_course
 from crabsight.training.run_folder import RunFolder
@@ -69,6 +70,7 @@ def prune(
     """
     started, goal, source = started or time.monotonic(), Goal(ratio, milliseconds, max_loss), RunFolder(Path(run))
     target = RunFolder(Path(out or f"{source.path.resolve()}-pruned"))
+    team.refuse_company("prune")
     source.read()
     settings = Settings(start=str(source.path.resolve()), **options)
     dense = Model.load(source.weights)
@@ -89,10 +91,8 @@ def prune(
         )
         if goal.milliseconds:
             precision = Detector(source.model).info.precision if source.model.exists() else "int8"
-            ratios = search.for_time(goal.milliseconds, Stopwatch(dense, precision, budget.validation), highest)
-        else:
-            ratios = [goal.ratio] if goal.ratio else []
-        before, trials = search.run(ratios, highest, goal.max_loss)
+            ratio = search.for_time(goal.milliseconds, Stopwatch(dense, precision, budget.validation), highest)
+        before, trials = search.run(ratio, highest, goal.max_loss)
     return _finish(target, budget, goal, before, trials)
 
 
@@ -110,13 +110,13 @@ def _reachable(dense: Model, method: str, goal: Goal) -> float:
 
 def _finish(target: RunFolder, budget: Budget, goal: Goal, before: Trial, trials: Sequence[Trial]) -> dict[str, Any]:
     least_ap = before.figures["AP"] - goal.max_loss
-    rows = [_row(one, before, "within the loss" if one.figures["AP"] >= least_ap else "refused") for one in trials]
+    passed = [one for one in trials if one.figures["AP"] >= least_ap]
+    rows = [_row(one, before, "within the loss" if one in passed else "refused") for one in trials]
     tried = Section(
         "Trials",
         f"Networks on {len(budget.validation)} validation photos. At most {goal.max_loss:g} AP may be lost.",
         [[*_COLUMNS, "Verdict"], _row(before, before, "before"), *rows],
     )
-    passed = [one for one in trials if one.figures["AP"] >= least_ap]
     if not passed:
         write_report(target.report, "Pruning refused", [tried])
         loss = before.figures["AP"] - max(one.figures["AP"] for one in trials)
