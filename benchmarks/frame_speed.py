@@ -1,76 +1,137 @@
-"""A 1280x960 frame in memory to detections: crabsight beside Ultralytics YOLO26n, taking turns in one run.
+"""A 1280x960 frame in memory to detections: crabsight beside Ultralytics, taking turns in one run.
 
-usage: python benchmarks/frame_speed.py PEER_PYTHON PHOTOS
+usage: python benchmarks/frame_speed.py PEER_PYTHON WORK PHOTOS [--all]
 
-PEER_PYTHON is the interpreter of an environment with ultralytics, openvino and nncf. PHOTOS is a labelled folder.
-Only photos with a tail are timed, because the close-up makes them crabsight's slower case.
+PHOTOS is a labelled folder. The headline times only photos with a tail, which need a close-up. Models other than the
+bundled one have random weights and so find nothing, which flatters them a little.
 """
 
 import argparse
-import json
-import subprocess
-import sys
-import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
+import onnxruntime
+from peers import Setting, add_peer_arguments, started_peer
 
 import crabsight
-from crabsight.core.files import write_file
-from crabsight.core.photos import encode_jpeg, read_photo
+from crabsight.compression.cutting import cut
+from crabsight.compression.export import trial_detector
+from crabsight.compression.importance import l1
+from crabsight.core.classes import ObjectClass
+from crabsight.core.geometry import affine, warp
+from crabsight.core.photos import Photo, read_photo
 from crabsight.data.reader import read_dataset
+from crabsight.models.families import MODELS, build
+from crabsight.models.size import multiply_adds
 from crabsight.runtime.backends import BACKENDS
+from crabsight.runtime.model_info import BUNDLED_FOLDER, Framing, ModelInfo
+from crabsight.runtime.pipeline import Pipeline
+from crabsight.runtime.preprocess import whole_views
+from crabsight.training.weights import WEIGHTS_NAME, Model
 from crabsight.workflows.bench import time_calls
 
-FRAMES, ROUNDS = 16, 8
-# In a process of its own, so that only the detector counts. Linux only.
-MEMORY = """
-import numpy, crabsight
-detector, frames = crabsight.Detector(), numpy.load("frames.npy", mmap_mode="r")
-for _ in range(1000): detector(frames[0])
-print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) // 1024)
-"""
+FRAMES, ROUNDS = 32, 5
+# Within 1 AP of the peer's best, which is at 320 px.
+CONTENDERS = [
+    Setting(f"{model}.yaml", runtime, precision)
+    for model in ("yolo26n", "yolo11n")
+    for runtime, precision in (("openvino", "int8"), ("openvino", "float"), ("onnx", "float"))
+]
+OTHER_SIZES = [Setting("yolo26n.yaml", size=size) for size in ((256, 192), (640, 480))]
+
+Timer = Callable[[], list[float]]
+
+
+def as_frame(path: Path) -> np.ndarray:
+    pixels = read_photo(path).pixels
+    return cv2.resize(np.rot90(pixels, int(len(pixels) > pixels.shape[1])).copy(), (1280, 960))
 
 
 def frames_with_tails(folder: Path) -> list[np.ndarray]:
     photos = [photo for photo in read_dataset(folder).photos if "tail" in photo.truth.labels]
-    pixels = (read_photo(photo.path).pixels for photo in photos[:: max(1, len(photos) // FRAMES)][:FRAMES])
-    return [cv2.resize(np.rot90(one, int(len(one) > one.shape[1])).copy(), (1280, 960)) for one in pixels]
+    return [as_frame(photos[index].path) for index in np.linspace(0, len(photos) - 1, FRAMES, dtype=int)]
+
+
+def in_turns(timers: dict[str, Timer]) -> dict[str, list[float]]:
+    times = defaultdict(list)
+    for _ in range(ROUNDS):
+        for name, timer in timers.items():
+            time.sleep(0.1)  # until the last one's threads stop spinning
+            times[name] += timer()
+    return times
+
+
+def published_timers(frames: Sequence[np.ndarray]) -> dict[str, Timer]:
+    """At the sizes that their accuracy was measured at."""
+    timers = {}
+    for name, size, ratio, precision in (
+        ("spsd", 320, 1, "int8"),
+        ("spsd", 320, 2.7, "int8"),
+        ("rtnet", 416, 1, "float32"),
+    ):
+        (network := build(MODELS[name]).eval()).fold()
+        info = ModelInfo((ObjectClass("crab"),), Framing(size, size, network.config.strides, square=True))
+        model = Model(cut(network, ratio, l1, uniform=True) if ratio > 1 else network, info)
+        detector = trial_detector(model, precision, whole_views(frames[0], info.framing)[0])
+        timers[f"{name} {ratio}x, {precision}, {size}"] = partial(time_calls, detector, frames[:1], 0.3)
+    return timers
+
+
+def multiply_adds_a_frame(detector: crabsight.Detector, frames: Sequence[np.ndarray]) -> float:
+    """The median, over the views that the frames really need."""
+    a_pixel = sum(multiply_adds(Model.load(BUNDLED_FOLDER / WEIGHTS_NAME).network, 64).values()) / 64**2
+    pixels = []
+
+    def counting(view: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        pixels[-1] += view.size // 3
+        return detector.network(view)
+
+    for frame in frames:
+        pixels.append(0)
+        Pipeline(detector.info, counting).find(Photo.of(frame), detector.info.threshold)
+    return a_pixel * float(np.median(pixels))
+
+
+def peak_multiply_adds_a_millisecond(side: int = 1024) -> float:
+    """The best that all cores reach on a large INT8 matrix product."""
+    weights = onnx.numpy_helper.from_array(np.ones((side, side), np.int8), "w")
+    text = f'<ir_version: 8, opset_import: ["" : 17]> g (uint8[{side},{side}] x) => (int32[{side},{side}] y)'
+    graph = onnx.parser.parse_model(text + "{ y = MatMulInteger(x, w) }")
+    graph.graph.initializer.append(weights)
+    session = onnxruntime.InferenceSession(graph.SerializeToString(), providers=["CPUExecutionProvider"])
+    return side**3 / min(time_calls(lambda x: session.run(None, {"x": x}), [np.ones((side, side), np.uint8)], 1))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("peer_python")
+    add_peer_arguments(parser)
     parser.add_argument("photos", type=Path)
+    parser.add_argument("--all", action="store_true", help="add the peer's other sizes and the published models")
     arguments = parser.parse_args()
-    frames, times = frames_with_tails(arguments.photos), defaultdict(list)
-    detectors = {backend: crabsight.Detector(backend=backend) for backend in BACKENDS}
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(Path(folder, "frames.npy"), frames)
-        for index, frame in enumerate(frames):
-            write_file(Path(folder, "images", f"{index}.jpg"), encode_jpeg(frame))
-        write_file(Path(folder, "data.yaml"), json.dumps({"train": "images", "val": "images", "names": ["tail"]}))
-        command = [Path(arguments.peer_python).absolute(), Path(__file__).absolute().with_name("peer.py")]
-        with subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
-            hello = json.loads(peer.stdout.readline())
-            for _ in range(ROUNDS):
-                for setting in hello["settings"]:
-                    print(setting, file=peer.stdin, flush=True)
-                    times[f"YOLO26n, {setting}"] += json.loads(peer.stdout.readline())
-                for backend, detector in detectors.items():
-                    time.sleep(0.3)  # until the last one's threads stop spinning
-                    times[f"crabsight, {backend}"] += time_calls(detector, frames, 0.6)
-                time.sleep(0.3)
-        memory = subprocess.check_output([sys.executable, "-c", MEMORY], cwd=folder, text=True).strip()
+    frames, detector = frames_with_tails(arguments.photos), crabsight.Detector()
+    halved = [warp(frame, affine(np.eye(2) / 2, np.zeros(2), np.array([320, 240])), 1280, 960) for frame in frames]
+    cases = {"crabsight": (detector, frames)}
+    cases |= {f"crabsight, {name}": (crabsight.Detector(backend=name), frames) for name in BACKENDS}
+    cases |= {"crabsight, crabs half the size": (detector, halved)}
+    cases |= {"crabsight, nothing in view": (detector, [np.full_like(frame, 90) for frame in frames])}
+    timers: dict[str, Timer] = {name: partial(time_calls, *case, 0.4) for name, case in cases.items()}
+    with started_peer(arguments) as peer:
+        timers |= {str(one): peer.timer(one, frames) for one in CONTENDERS + OTHER_SIZES * arguments.all}
+        times = in_turns(timers | (published_timers(frames) if arguments.all else {}))
 
     medians = {name: np.median(values) for name, values in times.items()}
-    best = min(median for name, median in medians.items() if name.startswith("YOLO"))
-    print(f"Ultralytics {hello['version']}; crabsight's process peaks at {memory} MiB")
+    best = min(medians[str(one)] for one in CONTENDERS)
     for name, median in medians.items():
-        print(f"{name:28} {median:6.2f} ms   p95 {np.percentile(times[name], 95):6.2f}   {best / median:.2f}x")
+        print(f"{name:36} {median:7.2f} ms   mean {np.mean(times[name]):7.2f}   {best / median:.2f}x")
+    work, peak = multiply_adds_a_frame(detector, frames), peak_multiply_adds_a_millisecond()
+    share = work / medians["crabsight"] / peak
+    print(f"A frame is {work / 1e6:.0f} M multiply-adds: {share:.0%} of the peak, {peak / 1e6:.0f} G a second.")
 
 
 if __name__ == "__main__":

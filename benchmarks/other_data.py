@@ -1,0 +1,44 @@
+"""A run of `edge` beside one of Ultralytics on a dataset's test split: AP by one evaluator, and time in turns.
+
+usage: python benchmarks/other_data.py PEER_PYTHON WORK DATA RUN PEER_WEIGHTS
+
+The peer is scored as it was trained, in float32, but timed in INT8 on OpenVINO, which gives it the best of both.
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from frame_speed import as_frame, in_turns
+from peers import Setting, add_peer_arguments, started_peer
+
+import crabsight
+from crabsight.data.reader import read_dataset
+from crabsight.evaluation.metrics import Evaluation
+from crabsight.workflows.bench import time_calls
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    add_peer_arguments(parser)
+    for name in ("data", "run", "peer_weights"):
+        parser.add_argument(name, type=Path)
+    arguments = parser.parse_args()
+    photos = [photo for photo in read_dataset(arguments.data).photos if photo.split == "test"]
+    detector, frames = crabsight.Detector(arguments.run / "model.onnx"), [as_frame(one.path) for one in photos[:32]]
+    with started_peer(arguments) as peer:
+        setting = Setting(str(arguments.peer_weights.absolute()))
+        evaluations = {
+            "edge": Evaluation.run(detector, detector.info, photos),
+            "peer": Evaluation(photos, peer.find(arguments.peer_weights, 320, [one.path for one in photos]), 0.25),
+        }
+        times = in_turns({"edge": partial(time_calls, detector, frames, 0.4), "peer": peer.timer(setting, frames)})
+    print(f"edge: {detector.info.framing.describe()}; {detector.info.precision}")
+    for name, evaluation in evaluations.items():
+        figures = evaluation.summary()["all"]
+        print(f"{name}   AP50 {figures['AP50']:.1f}   AP {figures['AP']:.1f}   {np.median(times[name]):.2f} ms")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+"""The `yolo` command, kept off the network."""
+
+from offline import ultralytics
+
+ultralytics.cfg.entrypoint()
