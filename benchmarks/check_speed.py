@@ -15,7 +15,7 @@ from measure import run_command
 from crabsight.core.files import write_file
 from crabsight.core.geometry import affine, rotation, warp
 from crabsight.core.photos import encode_jpeg, read_photo
-from crabsight.data.formats.labelme import write_labelme
+from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 
 
@@ -34,7 +34,7 @@ def main() -> None:
                 matrix = affine(rotation(rng.uniform(0, 360)) * rng.uniform(1.4, 2), focus, np.array([512, 384]))
                 path = Path(folder, "data", f"{index}.jpg")
                 write_file(path, encode_jpeg(warp(pixels, matrix, 1024, 768)))
-                write_file(path.with_suffix(".json"), write_labelme(LabelledPhoto(path, 1024, 768, objects), path.name))
+                save_labelme(LabelledPhoto(path, 1024, 768, objects), path)
             made = size
             print(f"{size} photos:", run_command("data", "check", Path(folder, "data")))
 

@@ -23,6 +23,7 @@ import crabsight
 from crabsight.compression.cutting import cut
 from crabsight.compression.export import trial_detector
 from crabsight.compression.importance import l1
+from crabsight.compression.latency import views_seen
 from crabsight.core.classes import ObjectClass
 from crabsight.core.geometry import affine, warp
 from crabsight.core.photos import Photo, read_photo
@@ -31,7 +32,6 @@ from crabsight.models.families import MODELS, build
 from crabsight.models.size import multiply_adds
 from crabsight.runtime.backends import BACKENDS
 from crabsight.runtime.model_info import BUNDLED_FOLDER, Framing, ModelInfo
-from crabsight.runtime.pipeline import Pipeline
 from crabsight.runtime.preprocess import whole_views
 from crabsight.training.weights import WEIGHTS_NAME, Model
 from crabsight.workflows.bench import time_calls
@@ -86,15 +86,7 @@ def published_timers(frames: Sequence[np.ndarray]) -> dict[str, Timer]:
 def multiply_adds_a_frame(detector: crabsight.Detector, frames: Sequence[np.ndarray]) -> float:
     """The median, over the views that the frames really need."""
     a_pixel = sum(multiply_adds(Model.load(BUNDLED_FOLDER / WEIGHTS_NAME).network, 64).values()) / 64**2
-    pixels = []
-
-    def counting(view: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        pixels[-1] += view.size // 3
-        return detector.network(view)
-
-    for frame in frames:
-        pixels.append(0)
-        Pipeline(detector.info, counting).find(Photo.of(frame), detector.info.threshold)
+    pixels = [sum(view.size // 3 for view in views_seen(detector, Photo.of(frame))) for frame in frames]
     return a_pixel * float(np.median(pixels))
 
 

@@ -15,9 +15,8 @@ from pathlib import Path
 import numpy as np
 
 import crabsight
-from crabsight.core.files import write_file
 from crabsight.data.convert import copy_photos
-from crabsight.data.formats.labelme import write_labelme
+from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import read_dataset
 
@@ -26,7 +25,7 @@ FEMALE_STEPS, MALE_STEPS = 3000, 1500  # the latter takes under 3 minutes
 
 def folder_of(photos: Sequence[LabelledPhoto], folder: Path) -> Path:
     for photo in copy_photos([replace(photo, split=None) for photo in photos], folder):
-        write_file(photo.path.with_suffix(".json"), write_labelme(photo, photo.path.name))
+        save_labelme(photo, photo.path)
     return folder
 
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import subprocess
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ class Peer:
 
     def exported(self, setting: Setting, frames: Sequence[np.ndarray]) -> Path:
         """`frames` calibrate INT8."""
-        name = str(setting).replace(",", "").replace(" ", "-")
+        name = f"{Path(setting.weights).stem}-{zlib.crc32(repr(setting).encode()):x}"
         target = self.work / (name + {"openvino": "_openvino_model", "onnx": ".onnx"}[setting.runtime])
         if not target.exists():
             for index, frame in enumerate(frames):

@@ -21,7 +21,7 @@ import crabsight
 from crabsight.core.files import write_file
 from crabsight.core.geometry import areas, sides
 from crabsight.core.photos import encode_jpeg, read_photo
-from crabsight.data.formats.labelme import write_labelme
+from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import Reading, read_dataset
 from crabsight.data.split_file import write_split_file
@@ -75,7 +75,7 @@ def write_crab_free_crop(photo: LabelledPhoto, folder: Path) -> None:
 
 def write_unlabelled(pixels: np.ndarray, path: Path) -> None:
     write_file(path, encode_jpeg(pixels))
-    write_file(path.with_suffix(".json"), write_labelme(LabelledPhoto(path, *pixels.shape[1::-1], ()), path.name))
+    save_labelme(LabelledPhoto(path, *pixels.shape[1::-1], ()), path)
 
 
 def narrowed(dense: Model, photos: Sequence[LabelledPhoto], cache: Path) -> Model:

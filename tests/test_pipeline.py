@@ -9,7 +9,11 @@ from crabsight.runtime.model_info import CloseUp, Framing, ModelInfo
 from crabsight.runtime.pipeline import Pipeline
 from crabsight.runtime.preprocess import cell_grid
 
-CRABS = ObjectClass("female", "body"), ObjectClass("male", "body"), ObjectClass("tail", "part", points=POINT_NAMES)
+CRABS = (
+    ObjectClass("female", "body"),
+    ObjectClass("male", "body", "underside"),
+    ObjectClass("tail", "part", points=POINT_NAMES),
+)
 BODY, TAIL = [20, 20, 140, 140], [60, 80, 100, 120]
 
 
@@ -78,10 +82,11 @@ def test_a_stronger_neighbour_in_the_close_up_is_not_taken_for_the_tail():
         ([([0.9, 0, 0], [10, 10, 50, 50])], [128]),
         ([([0.9, 0, 0], [10, 10, 50, 50]), ([0.1, 0, 0], [70, 70, 80, 80])], [128]),
         ([], [128, 192]),
+        ([([0, 0.9, 0], [10, 10, 50, 50]), ([0, 0, 0.2], [20, 20, 40, 40])], [128, 192]),
         ([([0.9, 0, 0], [10, 10, 30, 30])], [128, 192]),
         ([([0.9, 0, 0], [10, 10, 50, 50]), ([0.3, 0, 0], [70, 70, 120, 120])], [128, 192]),
     ],
-    ids=["large and clear", "with a trace", "nothing", "small", "with a doubtful one"],
+    ids=["large and clear", "with a trace", "nothing", "an underside without its tail", "small", "with a doubtful one"],
 )
 @pytest.mark.parametrize("min_score", [0.001, 0.6])
 def test_a_glance_answers_only_when_all_is_large_and_clear(glanced, looks, min_score):
@@ -89,3 +94,10 @@ def test_a_glance_answers_only_when_all_is_large_and_clear(glanced, looks, min_s
     found = find(CRABS, [([0.9, 0, 0], BODY)], [], min_score, glanced, sides)
     assert sides == looks
     assert found.boxes[0] == pytest.approx([30, 30, 150, 150] if looks == [128] else 2 * np.array(BODY))
+
+
+@pytest.mark.parametrize("tail_score", [0.15, 0.3])
+def test_a_crabs_sex_does_not_depend_on_the_minimum_score(tail_score):
+    views = [([0.55, 0.4, 0], BODY), ([0, 0, tail_score], TAIL)], [([0, 0.9, 0.9], [24, 16, 80, 80])] * 3
+    low, high = (find(CRABS, *views, min_score)[:1].as_records() for min_score in (0.001, 0.6))
+    assert low == high != []

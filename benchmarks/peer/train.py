@@ -1,6 +1,6 @@
 """Train an Ultralytics model for some minutes on the CPU. Runs in the peer's environment.
 
-usage: PEER_PYTHON benchmarks/peer/train.py DATA_YAML WORK [--model yolo26n] [--size 320] [--minutes 30] [--turns]
+usage: PEER_PYTHON benchmarks/peer/train.py DATA_YAML WORK [--minutes 30] [--upside-down]
 """
 
 import argparse

@@ -31,7 +31,7 @@ _WORTHWHILE_TIME = 0.9
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    precision: Precision
+    info: ModelInfo
     milliseconds: float
     evaluation: Evaluation
     change: float  # of mean AP, from the trained network's
@@ -42,7 +42,6 @@ class Candidate:
 @dataclass(frozen=True)
 class Export:
     info: ModelInfo
-    evaluation: Evaluation  # of the file as written
     kept: Candidate
     candidates: list[Candidate]
 
@@ -54,7 +53,7 @@ class Export:
             change = "{:+.1f} ({:+.1f} to {:+.1f})".format(one.change, *one.change_interval)
             rows.append(
                 [
-                    one.precision,
+                    one.info.precision + ", with a glance" * bool(one.info.framing.glance_size),
                     f"{one.milliseconds:.1f}",
                     f"{one.evaluation.precisions[0].mean():.1f}",
                     change,
@@ -90,28 +89,32 @@ def export_checked(
     times = milliseconds_a_photo(detectors, validation)
     candidates = [_judged(one, ms, reference, least_ap) for one, ms in zip(detectors, times, strict=True)]
     if not any(one.sound for one in candidates):
-        changes = ", ".join(f"{one.precision} {one.change:+.1f}" for one in candidates)
+        changes = ", ".join(f"{one.info.precision} {one.change:+.1f}" for one in candidates)
         raise CrabsightError(f"{path}: not written, because export changes AP ({changes}). Try --precision float32.")
 
     kept = min((one for one in candidates if one.sound), key=lambda one: one.milliseconds)
-    info, evaluation = _with_any_glance(graphs[kept.precision], detectors[candidates.index(kept)], kept.evaluation)
-    info = replace(info, threshold=best_threshold(list(evaluation.rankings.values())))
-    write_model(graphs[kept.precision], info, path)
-    return Export(info, evaluation, kept, candidates)
+    if glancing := _with_a_glance(graphs[kept.info.precision], kept, reference, least_ap):
+        candidates.append(kept := glancing)
+    info = replace(kept.info, threshold=best_threshold(list(kept.evaluation.rankings.values())))
+    write_model(graphs[info.precision], info, path)
+    return Export(info, kept, candidates)
 
 
-def _with_any_glance(graph: onnx.ModelProto, plain: Detector, reference: Evaluation) -> tuple[ModelInfo, Evaluation]:
-    """Give a two-look model a glance if that saves a good share of its time and no class loses by it."""
+def _with_a_glance(
+    graph: onnx.ModelProto, plain: Candidate, reference: Evaluation, least_ap: float
+) -> Candidate | None:
+    """A two-look model gets a glance if that saves a good share of its time and no class loses by it."""
     framing = plain.info.framing
-    if framing.close_up and not framing.tiling and not framing.glance_size:
-        info = replace(plain.info, framing=replace(framing, glance_size=round_up(_GLANCE_SHARE * framing.input_size)))
-        glancing = _detector(graph, info)
-        evaluation = Evaluation.run(glancing, info, reference.photos)
-        if ((evaluation.precisions - reference.precisions).mean(axis=1) >= -ALLOWED_LOSS).all():
-            before, after = milliseconds_a_photo([plain, glancing], reference.photos)
-            if after < _WORTHWHILE_TIME * before:
-                return info, evaluation
-    return plain.info, reference
+    if not framing.close_up or framing.tiling or framing.glance_size:
+        return None
+    info = replace(plain.info, framing=replace(framing, glance_size=round_up(_GLANCE_SHARE * framing.input_size)))
+    detectors = [_detector(graph, one) for one in (plain.info, info)]
+    before, after = milliseconds_a_photo(detectors, reference.photos)
+    if after > _WORTHWHILE_TIME * before:
+        return None
+    glancing = _judged(detectors[1], plain.milliseconds * after / before, reference, least_ap)
+    changes = (glancing.evaluation.precisions - plain.evaluation.precisions).mean(axis=1)
+    return glancing if glancing.sound and changes.min() >= -ALLOWED_LOSS else None
 
 
 def trial_detector(
@@ -147,4 +150,4 @@ def _judged(detector: Detector, milliseconds: float, reference: Evaluation, leas
     change = (evaluation.precisions - reference.precisions)[0].mean()
     low, high = interval((evaluation.resampled_precisions - reference.resampled_precisions).mean(axis=2))
     sound = bool((high >= -ALLOWED_LOSS).all() and evaluation.precisions[0].mean() >= least_ap)
-    return Candidate(detector.info.precision, milliseconds, evaluation, change, (low[0], high[0]), sound)
+    return Candidate(detector.info, milliseconds, evaluation, change, (low[0], high[0]), sound)

@@ -6,8 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from crabsight.core.arrays import Array, Pixels
+from crabsight.core.photos import Photo
 from crabsight.data.labels import LabelledPhoto
 from crabsight.runtime.detector import Detector
+from crabsight.runtime.pipeline import Pipeline
 from crabsight.training.budget import spread
 
 TIMED_PHOTOS = 6
@@ -32,6 +35,18 @@ def milliseconds_a_photo(detectors: Sequence[Detector], photos: Sequence[Labelle
     decoded = [detectors[0].read(photo.path) for photo in spread(photos, TIMED_PHOTOS)]
     calls = [partial(for_each, detector, decoded) for detector in detectors]
     return [total / len(decoded) for total in median_milliseconds(calls)]
+
+
+def views_seen(detector: Detector, photo: Photo) -> list[Pixels]:
+    """All that its network is shown of one photo."""
+    views = []
+
+    def noting(view: Pixels) -> tuple[Array, Array]:
+        views.append(view)
+        return detector.network(view)
+
+    Pipeline(detector.info, noting).find(photo, detector.info.threshold)
+    return views
 
 
 def for_each(call: Callable[[Any], object], inputs: Sequence[object]) -> None:

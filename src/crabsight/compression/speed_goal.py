@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from crabsight.compression.export import trial_detector, views_of
-from crabsight.compression.latency import TIMED_PHOTOS, for_each, median_milliseconds
+from crabsight.compression.latency import TIMED_PHOTOS, for_each, median_milliseconds, views_seen
 from crabsight.core.errors import CrabsightError, log
 from crabsight.data.labels import LabelledPhoto
 from crabsight.runtime.model_info import Precision
@@ -24,9 +24,9 @@ class Stopwatch:
 
     def __init__(self, dense: Model, precision: Precision, photos: Sequence[LabelledPhoto]) -> None:
         self._precision, self._photos = precision, spread(photos, TIMED_PHOTOS)
-        self._views = list(views_of(self._photos, dense.info))
-        self.dense = trial_detector(dense, precision, self._views)
+        self.dense = trial_detector(dense, precision, views_of(self._photos, dense.info))
         self._decoded = [self.dense.read(photo.path) for photo in self._photos]
+        self._views = [view for photo in self._decoded for view in views_seen(self.dense, photo)]
         self._dense_times: list[float] = []
 
     def predict(self, narrow: Model) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from crabsight.calibration.mapping import Calibration
 from crabsight.conveyor.settings import LineSettings
 from crabsight.core.arrays import Array
+from crabsight.core.classes import ON_A_BODY
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError
 from crabsight.core.geometry import areas, centres, overlaps
@@ -80,7 +81,7 @@ class Reader:
             parts = found[np.isin(found.labels, self._parts) & (found.scores >= self._threshold)]
             # A part under two bodies belongs to the one that covers more of it.
             cover = overlaps(crabs.boxes, parts.boxes) / areas(parts.boxes)
-            targets = parts[(cover[index] > 0.7) & (cover.argmax(axis=0) == index)]
+            targets = parts[(cover[index] > ON_A_BODY) & (cover.argmax(axis=0) == index)]
         if kind.side == "shell-up":
             doubtful = crabs.uncertain[index] or (self._parts and len(targets))
             return "which side is up is unclear" if doubtful else Sighting("flip", box, centres(box))

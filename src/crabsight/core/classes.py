@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 POINT_NAMES = ("hinge", "tip")  # where the flap meets the body's rear edge, and its free end
+ON_A_BODY = 0.7  # the share of a part's box that must lie within a body's for it to be that crab's
 
 
 @dataclass(frozen=True)

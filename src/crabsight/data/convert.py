@@ -9,7 +9,7 @@ from crabsight.core.files import PathLike, UniqueNames, require_empty, write_fil
 from crabsight.core.photos import copy_photo
 from crabsight.data.audit import load_checked
 from crabsight.data.formats.coco import write_coco
-from crabsight.data.formats.labelme import write_labelme
+from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.formats.voc import write_voc
 from crabsight.data.formats.yolo import write_data_yaml, write_yolo
 from crabsight.data.labels import LabelledPhoto
@@ -44,7 +44,7 @@ def copy_photos(photos: Photos, folder: Path, *, by_split: bool = True) -> list[
 
 def _to_labelme(photos: Photos, _names: Sequence[str], out: Path) -> None:
     for photo in copy_photos(photos, out):
-        write_file(photo.path.with_suffix(".json"), write_labelme(photo, photo.path.name))
+        save_labelme(photo, photo.path)
 
 
 def _to_voc(photos: Photos, _names: Sequence[str], out: Path) -> None:

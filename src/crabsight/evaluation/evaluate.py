@@ -28,7 +28,7 @@ def evaluate(
     `split` is train, valid, test or all. By default it is the data's test split, or else its validation split,
     or else all of it.
     """
-    detector = model if isinstance(model, Detector) else Detector(model)
+    detector = Detector.of(model)
     photos = load_checked(data, reading).photos
     present = {photo.split for photo in photos}
     split = split or next((name for name in ("test", "valid") if name in present), "all")

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from crabsight.core.classes import ObjectClass
-from crabsight.core.files import PathLike, require_empty, write_file
+from crabsight.core.files import PathLike, require_empty
 from crabsight.core.geometry import box_iou
 from crabsight.data.audit import load_checked
 from crabsight.data.convert import copy_photos
-from crabsight.data.formats.labelme import write_labelme
+from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledObject
 from crabsight.data.reader import Reading
 from crabsight.labelling.comparing import Comparer
@@ -33,14 +33,14 @@ def extend_labels(
 
     The user's own objects keep their class, outline and points. Photos with the most additions are listed first.
     """
-    detector = model if isinstance(model, Detector) else Detector(model)
+    detector = Detector.of(model)
     require_empty(Path(out))
     comparer = Comparer(copy_photos(load_checked(data, reading).photos, Path(out)), detector)
     classes, results = comparer.modelled | comparer.labelled, []
     for photo, found in comparer:
         objects, added = _merged(photo.objects, as_objects(found), classes)
         extended = replace(photo, objects=grouped(objects, classes), unchecked=photo.unchecked or bool(added))
-        write_file(photo.path.with_suffix(".json"), write_labelme(extended, photo.path.name))
+        save_labelme(extended, photo.path)
         results.append({"photo": photo.path.as_posix(), "objects": len(objects), "added": added})
     return sorted(results, key=lambda result: -len(result["added"]))
 

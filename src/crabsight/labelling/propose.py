@@ -10,7 +10,7 @@ from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths, write_file
 from crabsight.core.photos import PHOTO_SUFFIXES, copy_photo, encode_jpeg, read_header
-from crabsight.data.formats.labelme import write_labelme
+from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import Reading, read_dataset
 from crabsight.labelling.key_frames import key_frames
@@ -34,7 +34,7 @@ def label(
 
     Label files go beside the photos, or with copies of them under `out`. A video gives up to `frames` photos.
     """
-    detector = model if isinstance(model, Detector) else Detector(model)
+    detector = Detector.of(model)
     given, folder = as_paths(sources), None if out is None else Path(out)
     listed, errors = list_sources(given, skip=folder)
     for error in errors:
@@ -105,7 +105,7 @@ def _propose(path: Path, detector: Detector) -> dict[str, Any]:
     found = detector(path, info.threshold / 2)
     objects = grouped(as_objects(found[found.scores >= info.threshold]), {one.name: one for one in info.classes})
     photo = LabelledPhoto(path, header.width, header.height, objects, unchecked=True)
-    write_file(path.with_suffix(".json"), write_labelme(photo, path.name))
+    save_labelme(photo, path)
     doubt, reason = _doubt(found, info)
     return {"photo": path.as_posix(), "objects": len(objects), "doubt": round(doubt, 3), "reason": reason}
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from crabsight.core.classes import ObjectClass
+from crabsight.core.classes import ON_A_BODY, ObjectClass
 from crabsight.core.detections import Detections
 from crabsight.core.geometry import areas, overlaps
 from crabsight.data.labels import LabelledObject
@@ -27,7 +27,7 @@ def grouped(objects: Sequence[LabelledObject], classes: Mapping[str, ObjectClass
             continue
         cover = {body: overlaps(body.box[None], part.box[None]).item() / areas(part.box) for body in bodies}
         body = max(bodies, key=cover.__getitem__)
-        if cover[body] > 0.6:
+        if cover[body] > ON_A_BODY:
             candidates = (groups[body], groups[part], f"crab {index}")
             groups[body] = groups[part] = next(group for group in candidates if group is not None)
     return tuple(replace(one, group=group) for one, group in groups.items())

@@ -32,7 +32,7 @@ class OpenVino:
             "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": threads,
         }
-        self._request_for = lru_cache(maxsize=8)(self._compile)
+        self._request_for = lru_cache(maxsize=16)(self._compile)
 
     @staticmethod
     def has_bfloat16() -> bool:

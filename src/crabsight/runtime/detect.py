@@ -34,7 +34,7 @@ def detect(
 
     An input that cannot be read goes to `on_error`, which logs it by default, and the rest are done.
     """
-    detector = model if isinstance(model, Detector) else Detector(model)
+    detector = Detector.of(model)
     folder = None if out is None else Path(out)
     listed, errors = list_sources(as_paths(sources), skip=folder)
     for error in errors:

@@ -29,6 +29,10 @@ class Detector:
         self._pipeline = Pipeline(self.info, self.network)
         self._lock = threading.Lock()  # a back end has one set of buffers
 
+    @classmethod
+    def of(cls, model: "Detector | PathLike | None") -> "Detector":
+        return model if isinstance(model, Detector) else cls(model)
+
     def __call__(self, image: PathLike | Pixels | Photo, min_score: float | None = None) -> Detections:
         """Detect in a photo file or an RGB uint8 array. `min_score` defaults to the model's own threshold."""
         if min_score is None:

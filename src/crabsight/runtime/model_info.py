@@ -15,7 +15,6 @@ from crabsight.core.errors import CrabsightError, refuse_newer
 FORMAT_VERSION = 2
 METADATA_KEY = "crabsight"
 BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled"
-PART_PIXELS_AT_A_GLANCE = 12  # the side below which a glance is not trusted; twice that for anything else
 
 Precision = Literal["float32", "bfloat16", "int8"]
 

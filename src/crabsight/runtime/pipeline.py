@@ -3,17 +3,18 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from operator import attrgetter
 from typing import TypeAlias
 
 import numpy as np
 
 from crabsight.core.arrays import Array, Pixels
-from crabsight.core.classes import POINT_NAMES
+from crabsight.core.classes import ON_A_BODY, POINT_NAMES
 from crabsight.core.detections import CLEAR_SHARE, Detections
 from crabsight.core.photos import Photo
 from crabsight.runtime.decode import MAX_DETECTIONS, gather, shapes_at, suppress, votes_for
-from crabsight.runtime.model_info import PART_PIXELS_AT_A_GLANCE, Framing, ModelInfo
+from crabsight.runtime.model_info import Framing, ModelInfo
 from crabsight.runtime.preprocess import close_view, close_view_anchors, whole_views
 
 # One view to its scores (cells, classes) and offsets (cells, slots, 8).
@@ -21,9 +22,9 @@ Network: TypeAlias = Callable[[Pixels], tuple[Array, Array]]
 
 _WORTH_A_LOOK = 0.1  # a part that scores less in the whole view gets no close-up
 _WORTH_NOTING, _SURE = 0.25, 0.5  # a glance that scores anything between them is in doubt
+_PART_PIXELS, _OTHER_PIXELS = 12, 24  # sides below which a glance is not trusted
 _ANY_BODY = -1  # the label of a body until its class is settled
 _SAME_PART_IOU = 0.4
-_ON_A_BODY = 0.7  # of a part's area
 _CLOSE_UP_SAY = 0.8  # times the part's score: the close-up's weight against the whole view's on a body's class
 _FULLY_HEARD = 0.25  # a close-up whose body scores add up to less has that much less say
 
@@ -54,6 +55,7 @@ class Pipeline:
             [[[0 if name in one.points else np.nan] for name in POINT_NAMES] for one in info.classes]
         )
         self._bodies = np.flatnonzero([one.role == "body" for one in info.classes])
+        self._undersides = [info.classes[index].side == "underside" for index in self._bodies]
         self._looked_at = [at for at, one in enumerate(info.classes) if one.role == "part" and info.framing.close_up]
         # Sets of classes that exclude one another, each with its label and its slot.
         sets = {at: np.array([at]) for at, one in enumerate(info.classes) if one.role != "body"}
@@ -63,16 +65,17 @@ class Pipeline:
         self._glance = replace(info.framing, input_size=size) if size else None
 
     def find(self, photo: Photo, min_score: float) -> Detections:
-        pixels, framing, floor = photo.pixels, self.info.framing, min(min_score, _WORTH_NOTING)
-        glanced = self._look_over(pixels, self._glance, floor) if self._glance else []
-        found = glanced if self._is_plain(glanced, pixels) else self._look_over(pixels, framing, min_score)
+        """`min_score` only filters: whatever reaches the model's threshold has its say either way."""
+        pixels, floor = photo.pixels, min(min_score, self.info.threshold)
+        found = self._look_over(pixels, self._glance, min(floor, _WORTH_NOTING)) if self._glance else []
+        if not self._is_plain(found, pixels):
+            found = self._look_over(pixels, self.info.framing, floor)
         bodies = [one for one in found if one.label == _ANY_BODY]
         others = [one for one in found if one.label != _ANY_BODY and one.label not in self._looked_at]
-        parts = [
-            part
-            for label in self._looked_at
-            for part in self._look_closer(pixels, [one for one in found if one.label == label], min_score)
-        ]
+        parts = []
+        for label in self._looked_at:
+            # Below the square of the floor, not even a perfect close-up could lift a part to it.
+            parts += self._look_closer(pixels, [one for one in found if one.label == label and one.score >= floor**2])
         self._name(bodies, [part for part in parts if part.shares])
         return self._detections([one for one in (*others, *parts, *bodies) if one.score >= min_score], photo)
 
@@ -95,19 +98,19 @@ class Pipeline:
         return found
 
     def _is_plain(self, glanced: list[_Object], pixels: Pixels) -> bool:
-        """Whether a glance will do: it saw something, and nothing that is doubtful or small."""
+        """Whether a glance will do: it saw something, nothing doubtful or small, and a part for every underside."""
         noted = [one for one in glanced if one.score >= _WORTH_NOTING]
-        scale = (self.info.framing.glance_size or 0) / max(pixels.shape)
+        scale, missing_parts = (self.info.framing.glance_size or 0) / max(pixels.shape), 0
         for one in noted:
-            x0, y0, x1, y1 = one.shape[:4]
-            least = PART_PIXELS_AT_A_GLANCE * (1 if one.label in self._looked_at else 2)
-            if one.score < _SURE or (x1 - x0) * (y1 - y0) * scale**2 < least**2:
+            (x0, y0, x1, y1), is_part = one.shape[:4], one.label in self._looked_at
+            least = (_PART_PIXELS if is_part else _OTHER_PIXELS) / scale
+            if one.score < _SURE or (x1 - x0) * (y1 - y0) < least**2:
                 return False
-        return bool(noted)
+            missing_parts += (sum(compress(one.shares, self._undersides)) > 0.5) - is_part
+        return bool(noted) and missing_parts <= 0
 
-    def _look_closer(self, pixels: Pixels, parts: list[_Object], min_score: float) -> list[_Object]:
+    def _look_closer(self, pixels: Pixels, parts: list[_Object]) -> list[_Object]:
         """Measure likely parts again. A part's score is the geometric mean of both looks, high only when they agree."""
-        parts = [part for part in parts if part.score >= min_score**2]  # no close-up could lift the others
         for part in parts:
             if part.score < _WORTH_A_LOOK or not self._measure(pixels, part):
                 part.score *= _WORTH_A_LOOK
@@ -132,10 +135,11 @@ class Pipeline:
         shapes = shapes_at(offsets[:, self.info.slots[part.label]], anchors)
         (votes,) = votes_for(leader, shapes[:, :4], strength)
         part.shape = [at / zoom + start for at, start in zip(votes.dot(shapes).tolist(), origin * 4, strict=True)]
+        if part.score >= self.info.threshold**2:  # a weaker guess gets its close-up only at a low minimum score
+            heard = votes.dot(scores).take(self._bodies).tolist()
+            weight = math.sqrt(part.score * score) / max(sum(heard), _FULLY_HEARD)
+            part.shares = [weight * one for one in heard]
         part.score = math.sqrt(part.score * score)
-        heard = votes.dot(scores).take(self._bodies).tolist()
-        weight = part.score / max(sum(heard), _FULLY_HEARD)
-        part.shares = [weight * one for one in heard]
         return True
 
     def _name(self, bodies: list[_Object], parts: list[_Object]) -> None:
@@ -181,4 +185,4 @@ class Pipeline:
 
 def _lies_on(part: list[float], body: list[float]) -> bool:
     width, height = min(part[2], body[2]) - max(part[0], body[0]), min(part[3], body[3]) - max(part[1], body[1])
-    return width > 0 and width * height > _ON_A_BODY * (part[2] - part[0]) * (part[3] - part[1])
+    return width > 0 and width * height > ON_A_BODY * (part[2] - part[0]) * (part[3] - part[1])

@@ -32,7 +32,7 @@ class ViewPlan:
     view_size: tuple[int, int]
 
     @staticmethod
-    @lru_cache(maxsize=8)
+    @lru_cache(maxsize=16)
     def of(width: int, height: int, framing: Framing) -> "ViewPlan":
         size, scale = framing.input_size, framing.photo_size / max(width, height)
         scaled = max(1, round(width * scale)), max(1, round(height * scale))

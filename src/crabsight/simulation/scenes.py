@@ -9,7 +9,7 @@ import numpy as np
 from crabsight.core.arrays import Pixels
 from crabsight.core.files import write_file
 from crabsight.core.photos import encode_jpeg
-from crabsight.data.formats.labelme import write_labelme
+from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 from crabsight.simulation.crab import REACH, Crab, draw_crab
 
@@ -71,5 +71,5 @@ def write_scenes(
 def write_scene(path: Path, pixels: Pixels, objects: tuple[LabelledObject, ...]) -> LabelledPhoto:
     photo = LabelledPhoto(path, pixels.shape[1], pixels.shape[0], objects, name=path.name)
     write_file(path, encode_jpeg(pixels))
-    write_file(path.with_suffix(".json"), write_labelme(photo, path.name))
+    save_labelme(photo, path)
     return photo

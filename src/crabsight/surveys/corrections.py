@@ -14,7 +14,7 @@ from crabsight.core.files import UniqueNames, write_file
 from crabsight.core.geometry import box_iou
 from crabsight.core.photos import copy_photo, encode_jpeg, read_header
 from crabsight.core.video import Video
-from crabsight.data.formats.labelme import write_labelme
+from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 from crabsight.labelling.shapes import as_objects, grouped
 from crabsight.runtime.detector import Detector
@@ -58,7 +58,7 @@ def write_corrections(survey: Survey, sources: Path, detector: Detector) -> Path
                     objects += [LabelledObject(crab["label"], box.reshape(2, 2))] * (crab["label"] is not None)
                 # Still unchecked: the person has seen the crops, but not whether any crab was missed.
                 photo = LabelledPhoto(path, header.width, header.height, grouped(objects, classes), unchecked=True)
-                write_file(path.with_suffix(".json"), write_labelme(photo, path.name))
+                save_labelme(photo, path)
         return Path(shutil.make_archive(folder, "zip", folder))
 
 

@@ -49,7 +49,7 @@ def survey(
     """
     folder = None if out is None else Path(out)
     _check(mode, limit, mm_per_pixel, language, folder)
-    detector = model if isinstance(model, Detector) else Detector(model)
+    detector = Detector.of(model)
     classes = _counted_classes(detector, roles or {})
     listed, errors = list_sources(as_paths(sources), skip=folder)
     listed = [source for source in listed if not _is_a_surveys_own(source.path)]

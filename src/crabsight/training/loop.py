@@ -61,7 +61,8 @@ class Course:
         trainer = Trainer(model, self.settings, device, losses)
         log.info(f"Training on {device.type.upper()} in {'bfloat16' if trainer.bfloat16 else 'float32'}.")
         if team.size() > 1:
-            log.info(f"{team.size()} processes share each step.")
+            each = team.own_batch_size(self.settings.recipe.batch_size)
+            log.info(f"{team.size()} processes share each batch, with {each} images each.")
         progress = _resumed(trainer, progress, checkpoint)
         steps = ((step, progress.fraction_at(step)) for step in itertools.count(progress.step))
         batches = feed(self.views, self.settings.recipe, self.settings.seed, steps, workers_for(device))

@@ -6,6 +6,7 @@ and writes, so the others need no access to the run's folder.
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,9 +47,12 @@ def joined() -> Iterator[None]:
     distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
     level = log.level
     log.setLevel(level if leads() else logging.ERROR)
+    # torchrun stops the others with SIGTERM when one fails. They must unwind, to remove their decoded photos.
+    handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield
     finally:
+        signal.signal(signal.SIGTERM, handler)
         log.setLevel(level)
         distributed.destroy_process_group()
 

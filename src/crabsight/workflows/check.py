@@ -34,7 +34,7 @@ def check_data(
     reading: Reading | None = None,
 ) -> dict[str, Any]:
     """Counts of what is usable, and every problem by file. With `model`, also the labels most likely to be wrong."""
-    detector = model if model is None or isinstance(model, Detector) else Detector(model)
+    detector = None if model is None else Detector.of(model)
     checked = audit(data, reading)
     objects = Counter(sorted(one.label for photo in checked.photos for one in photo.objects))
     problems = sorted(checked.problems, key=lambda problem: (problem.severity, problem.file))

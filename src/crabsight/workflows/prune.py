@@ -74,6 +74,8 @@ def prune(
     source.read()
     settings = Settings(start=str(source.path.resolve()), **options)
     dense = Model.load(source.weights)
+    exported = Detector(source.model).info if source.model.exists() else replace(dense.info, precision="int8")
+    dense = replace(dense, info=replace(dense.info, framing=exported.framing))  # with any glance that export added
     highest = _reachable(dense, method, goal)
     target.refuse_if_taken()
     photos = RunPhotos.of_run(source, dense.info, data, images)
@@ -90,8 +92,7 @@ def prune(
             Pruning(dense, course, method, uniform), budget, settings.steps_for(len(photos.training)), target.stages
         )
         if goal.milliseconds:
-            precision = Detector(source.model).info.precision if source.model.exists() else "int8"
-            ratio = search.for_time(goal.milliseconds, Stopwatch(dense, precision, budget.validation), highest)
+            ratio = search.for_time(goal.milliseconds, Stopwatch(dense, exported.precision, budget.validation), highest)
         before, trials = search.run(ratio, highest, goal.max_loss)
     return _finish(target, budget, goal, before, trials)
 

@@ -15,7 +15,7 @@ from crabsight.training.run_folder import RunFolder
 def report_run(
     run: RunFolder, exported: Export, *, before: Sequence[Section] = (), after: Sequence[Section] = ()
 ) -> dict[str, Any]:
-    evaluation = replace(exported.evaluation, threshold=exported.info.threshold)
+    evaluation = replace(exported.kept.evaluation, threshold=exported.info.threshold)
     summary = {"split": "valid", "precision": exported.info.precision, **evaluation.summary()}
     about = (
         f"model.onnx on {len(evaluation.photos)} validation photos. They also chose its threshold and precision, "

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from crabsight.core.arrays import Array
+from crabsight.core.files import write_file
 from crabsight.core.geometry import bounding_box, ellipse
 from crabsight.data.formats.sheet import MalformedError, Sheet, at, class_name, recorded_size, vertices
 from crabsight.data.labels import LabelledObject, LabelledPhoto
@@ -53,6 +54,11 @@ def _outline(kind: str, points: Array) -> Array | None:
         case "rectangle" | "circle" | "point" | "polygon" | "rotation" | "oriented_rectangle", count:
             raise MalformedError(f"a {kind} cannot have {count} points")
     return None
+
+
+def save_labelme(photo: LabelledPhoto, beside: Path) -> None:
+    """As the label file of the photo at `beside`."""
+    write_file(beside.with_suffix(".json"), write_labelme(photo, beside.name))
 
 
 def write_labelme(photo: LabelledPhoto, photo_name: str) -> str:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from crabsight.training import team
 from crabsight.training.assign import assign_simota, overlap
 from crabsight.training.losses.lesson import Lesson, cross_entropy
 
@@ -49,10 +50,11 @@ def yolo_loss(lesson: Lesson, logits: Tensor, offsets: Tensor) -> dict[str, Tens
     errors = F.binary_cross_entropy_with_logits(logits[..., 0], wanted, reduction="none") * judged
     levels = errors.split([3 * (side // stride) ** 2 for stride in (8, 16, 32)], 1)
     objectness = torch.stack([share * one.mean() for share, one in zip(_OBJECTNESS_BALANCE, levels, strict=True)])
+    images = batch * team.size()  # its losses are sums over a batch, and a team averages
     return {
-        "box": batch * 0.05 * (weight * (1 - quality)).sum(),
-        "objectness": batch * (side / 640) ** 2 * objectness.sum(),
-        "class": batch * 0.5 * class_count / 80 * (weight * class_error).sum() * (class_count > 1),
+        "box": images * 0.05 * (weight * (1 - quality)).sum(),
+        "objectness": images * (side / 640) ** 2 * objectness.sum(),
+        "class": images * 0.5 * class_count / 80 * (weight * class_error).sum() * (class_count > 1),
     }
 
 

@@ -4,6 +4,8 @@ import { button, complain, el, fill } from "./dom.js";
 import { language, say } from "./words.js";
 
 const SYSTEM_FILE = /(^|\/)(\.|__MACOSX\/|Thumbs\.db$|desktop\.ini$)/;
+const ACTIVE = ["queued", "running"];
+const NOTHING_TO_EXPLAIN = ["done", "new"];
 
 export const when = (job) => new Date(job.created).toLocaleString(language, { dateStyle: "short", timeStyle: "short" });
 
@@ -52,13 +54,13 @@ export function jobPanel(kind, id, details) {
 
   async function refresh() {
     const job = await api(`${kind}/${id}`);
-    const active = ["queued", "running"].includes(job.state);
+    const active = ACTIVE.includes(job.state);
     const left =
       job.progress?.seconds_left && say("minutes left", { minutes: Math.ceil(job.progress.seconds_left / 60) });
     fill(
       heading,
       el("h2", {}, job.name || when(job)),
-      !["done", "new"].includes(job.state) &&
+      !NOTHING_TO_EXPLAIN.includes(job.state) &&
         el(
           "p",
           { class: active ? "" : "note" },
@@ -68,7 +70,7 @@ export function jobPanel(kind, id, details) {
     );
     if (active || job.state !== shown) fill(body, await details(job, act("start")));
     if (job.state !== shown) {
-      const stopped = !active && !["done", "new"].includes(job.state);
+      const stopped = !active && !NOTHING_TO_EXPLAIN.includes(job.state);
       fill(
         actions,
         stopped && button("start again", act("start"), "main"),
@@ -84,7 +86,7 @@ export function jobPanel(kind, id, details) {
       panel,
       400,
       () =>
-        ["queued", "running"].includes(shown) &&
+        ACTIVE.includes(shown) &&
         refresh().catch(() => fill(heading, el("p", { class: "note" }, say("no server")))),
     ),
   );
