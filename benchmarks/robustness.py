@@ -1,6 +1,8 @@
 """The bundled model on spoilt copies of labelled photos, and on photos without any crab.
 
-usage: python benchmarks/robustness.py PHOTOS [CRAB_FREE_FOLDER...]
+usage: python benchmarks/robustness.py PHOTOS [CRAB_FREE_DATASET...]
+
+Of each crab-free dataset, the test split is used.
 """
 
 import argparse
@@ -60,7 +62,7 @@ def main() -> None:
         ]
         report(f"{zoom} of the size", [replace(one, boxes=one.boxes / zoom) for one in found])
     for folder in arguments.crab_free:
-        labels = [[one["label"] for one in record["detections"]] for record in crabsight.detect(folder, detector)]
+        labels = [detector(one.path).labels.tolist() for one in read_dataset(folder).photos if one.split == "test"]
         tails, anything = sum("tail" in one for one in labels), sum(map(bool, labels))
         print(f"{folder}: of {len(labels)} photos, {tails} give a tail and {anything} some detection")
 

@@ -13,11 +13,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from clutter import draw_clutter
 from narrowing import narrow
 
 import crabsight
+from crabsight.compression.onnx_export import write_model
 from crabsight.core.files import write_file
 from crabsight.core.geometry import areas, sides
 from crabsight.core.photos import encode_jpeg, read_photo
@@ -34,12 +36,14 @@ from crabsight.training.views import Augmentation, Views
 from crabsight.training.weights import Model
 
 # There are only three known males, and their pale flaps are the hard case, so all of them train. Validation, which
-# here only sets the threshold and checks INT8, is the female with the fewest photos and a few drawn crabs.
+# here only checks INT8, is the female with the fewest photos and a few drawn crabs.
 VALIDATION_ANIMAL, DRAWN_FOR_VALIDATION = "F8", 8
 DRAWN_CRABS = [1] * 38 + [2] * 8 + [3] * 4
 EMPTY_BELTS = [0] * 24
 CLUTTERED_PHOTOS = 100
 INPUT_SIZE, GLANCE_SIZE = 192, 128
+# So few validation photos allow any threshold from 0.2 to 0.7. A higher one takes fewer other things for crabs.
+THRESHOLD = 0.56
 DENSE = {"steps": 24_000, "batch_size": 8}
 NARROW = {"steps": 20_000, "batch_size": 16}
 
@@ -121,7 +125,8 @@ def main() -> None:
     model = Model.load(final.weights)
     info = replace(model.info, framing=replace(model.info.framing, glance_size=GLANCE_SIZE))
     Model(model.network, info).save(final.weights)
-    crabsight.export(final.path, BUNDLED_FOLDER / final.model.name, precision="int8")
+    exported = crabsight.export(final.path, final.model, precision="int8")
+    write_model(onnx.load(final.model), replace(exported.info, threshold=THRESHOLD), BUNDLED_FOLDER / final.model.name)
     shutil.copyfile(final.weights, BUNDLED_FOLDER / final.weights.name)
 
 

@@ -12,21 +12,27 @@ from onnx.helper import make_node
 from onnx.numpy_helper import from_array, to_array
 from onnxruntime import quantization
 
+from crabsight.compression.rounding import InputMeans, correct_biases
 from crabsight.core.arrays import Array, Pixels
 from crabsight.runtime.backends import INPUT_NAME
 
 
 class _Views(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, views: Iterable[Pixels]) -> None:
-        self._feeds = ({INPUT_NAME: view[None]} for view in views)
+    def __init__(self, views: Iterable[Pixels], means: InputMeans) -> None:
+        self._views, self._means = enumerate(views), means
 
     def get_next(self) -> dict[str, Pixels] | None:
-        return next(self._feeds, None)
+        for index, view in self._views:
+            if index % 3 == 0:  # means settle sooner than ranges
+                self._means.show(view)
+            return {INPUT_NAME: view[None]}
+        return None
 
 
 def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto:
     """An INT8 copy of `graph`, with activation ranges measured on `views`."""
     graph, exact = _reading_bytes(graph)
+    means = InputMeans(graph)
     kinds = {node.op_type for node in graph.graph.node}
     # The quantiser advises on the root logger, and would install a handler there if it found none.
     logging.root.addHandler(silence := logging.NullHandler())
@@ -37,7 +43,7 @@ def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto
             quantization.quantize_static(
                 source,
                 target,
-                _Views(views),
+                _Views(views, means),
                 op_types_to_quantize=["Conv", "Add", "Relu", "Resize", "MaxPool"],
                 nodes_to_exclude=[*_read_out(graph.graph), *_arithmetic(graph.graph)],
                 activation_type=quantization.QuantType.QUInt8,
@@ -50,9 +56,11 @@ def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto
                     "OpTypesToExcludeOutputQuantization": ["Conv"] * ("LeakyRelu" in kinds),
                 },
             )
-            return onnx.load(target)
+            rounded = onnx.load(target)
     finally:
         logging.root.removeHandler(silence)
+    correct_biases(rounded, graph, means.by_node())
+    return rounded
 
 
 def _reading_bytes(graph: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, list[dict[str, Array]]]]:
