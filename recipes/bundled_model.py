@@ -27,7 +27,6 @@ from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import Reading, read_dataset
 from crabsight.data.split_file import write_split_file
-from crabsight.models.families import build
 from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.simulation.scenes import write_scenes
 from crabsight.training.examples import loaded_examples
@@ -45,23 +44,13 @@ INPUT_SIZE, GLANCE_SIZE = 192, 128
 # So few validation photos allow any threshold from 0.2 to 0.7. A higher one takes fewer other things for crabs.
 THRESHOLD = 0.56
 DENSE = {"steps": 24_000, "batch_size": 8}
-NARROW = {"steps": 20_000, "batch_size": 16}
+NARROW = {"steps": 5_500, "batch_size": 16, "learning_rate": 0.002}
 
-DEPTH = 4  # of six blocks at stride 16. On views this small, a layer costs much even when it is narrow.
-# The layers that make some channels, the convolution that reads them, its batch norm, and how many stay. Only
-# channels inside the backbone go, so that fine-tuning can still add levels.
+# The layers that make some channels, the convolution that reads them, its batch norm, and how many stay. These two
+# cost much and lose little. Narrowing or dropping later blocks loses 2 to 6 AP on other animals.
 NARROWINGS = [
     (["conv_stem", "bn1"], "blocks.0.0.conv", "blocks.0.0.bn1", 16),
     (["blocks.1.0.conv", "blocks.1.0.bn1"], "blocks.1.1.conv", "blocks.1.1.bn1", 64),
-    *(
-        (
-            [f"{block}.{layer}" for layer in ("pw_exp.conv", "pw_exp.bn", "dw_mid.conv", "dw_mid.bn")],
-            f"{block}.pw_proj.conv",
-            f"{block}.pw_proj.bn",
-            128,
-        )
-        for block in (f"blocks.2.{index}" for index in range(DEPTH))
-    ),
 ]
 
 
@@ -83,15 +72,14 @@ def write_unlabelled(pixels: np.ndarray, path: Path) -> None:
 
 
 def narrowed(dense: Model, photos: Sequence[LabelledPhoto], cache: Path) -> Model:
-    network = build(replace(dense.network.config, depth=DEPTH))
-    network.load_state_dict(dense.network.state_dict(), strict=False)
+    network = dense.network
     with loaded_examples(photos, dense.info, cache) as examples:
         images, _ = Views(examples, dense.info, Augmentation()).batch(64, np.random.default_rng(0), mosaic=True)
     backbone = network.backbone.model
     for narrowing in NARROWINGS:
         lost = narrow(backbone, *narrowing, lambda: network.eval()(torch.from_numpy(images)))
         logging.info(f"{narrowing[1]} loses {lost:.1%} of its variance.")
-    return Model(network, dense.info)
+    return dense
 
 
 def main() -> None:

@@ -24,7 +24,6 @@ class EdgeConfig(Config):
     family = "edge"
 
     backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
-    depth: int | None = None  # blocks that a MobileNet keeps of its stride-16 stage; all, if None
     slots: int = 1  # boxes that one cell predicts
     strides: tuple[int, ...] = (16,)  # ascending: 16, with or without 8 and 32
     width: int = 64
@@ -58,8 +57,6 @@ class Edge(Network):
         backbone = feature_extractor(config.backbone, (8, 16), imagenet)
         super().__init__(config, backbone.model.pretrained_cfg["mean"], backbone.model.pretrained_cfg["std"])
         self.backbone = backbone
-        if config.depth:
-            backbone.model.blocks[-1] = backbone.model.blocks[-1][: config.depth]
         (fine, coarse), width = backbone.feature_info.channels(), config.width
         towers = {
             8: nn.Sequential(separable(width, width), separable(width, width, kernel=3)),

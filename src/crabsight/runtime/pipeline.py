@@ -21,8 +21,9 @@ from crabsight.runtime.preprocess import close_view, close_view_anchors, whole_v
 Network: TypeAlias = Callable[[Pixels], tuple[Array, Array]]
 
 _WORTH_A_LOOK = 0.1  # a part that scores less in the whole view gets no close-up
-_WORTH_NOTING, _SURE = 0.25, 0.5  # a glance that scores anything between them is in doubt
-_PART_PIXELS, _OTHER_PIXELS = 12, 24  # sides below which a glance is not trusted
+_WORTH_NOTING = 0.25  # in a glance
+# The least score and side, in its pixels, at which a glance is trusted. A part needs less: its close-up follows.
+_PLAIN_PART, _PLAIN_OTHER = (0.5, 12), (0.6, 24)
 _ANY_BODY = -1  # the label of a body until its class is settled
 _SAME_PART_IOU = 0.4
 _CLOSE_UP_SAY = 0.8  # times the part's score: the close-up's weight against the whole view's on a body's class
@@ -103,8 +104,8 @@ class Pipeline:
         scale, missing_parts = (self.info.framing.glance_size or 0) / max(pixels.shape), 0
         for one in noted:
             (x0, y0, x1, y1), is_part = one.shape[:4], one.label in self._looked_at
-            least = (_PART_PIXELS if is_part else _OTHER_PIXELS) / scale
-            if one.score < _SURE or (x1 - x0) * (y1 - y0) < least**2:
+            score, side = _PLAIN_PART if is_part else _PLAIN_OTHER
+            if one.score < score or (x1 - x0) * (y1 - y0) * scale**2 < side**2:
                 return False
             missing_parts += (sum(compress(one.shares, self._undersides)) > 0.5) - is_part
         return bool(noted) and missing_parts <= 0

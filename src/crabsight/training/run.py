@@ -70,8 +70,8 @@ def _as_begun(model: Model, run: RunFolder) -> Model:
     """An unfinished run keeps its layers, although a later release may bundle others."""
     layers = None
     if team.leads() and run.checkpoint.exists():
-        # A run.json that names no layers is from when the bundled network had all of its backbone's.
-        layers = run.read().get("network", describe(model.network) | {"depth": None, "widths": {}})
+        # A run.json that names no layers is from when the bundled network had its full widths.
+        layers = run.read().get("network", describe(model.network) | {"widths": {}})
     layers = json.loads(team.leaders(json.dumps(layers).encode()))
     return Model(build_described(layers), model.info) if layers else model
 
