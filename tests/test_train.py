@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 import socket
@@ -18,9 +19,10 @@ from crabsight.core.files import write_file
 from crabsight.core.photos import read_photo
 from crabsight.data.formats.yolo import write_yolo
 from crabsight.data.labels import keep_classes
+from crabsight.evaluation.metrics import Evaluation
 from crabsight.models.families import build
 from crabsight.models.size import widths
-from crabsight.runtime.backends import BACKENDS
+from crabsight.runtime.backends import BACKENDS, IS_X86
 from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.simulation.scenes import write_scenes
 from crabsight.training import loop
@@ -156,11 +158,42 @@ def test_a_test_photo_never_takes_the_place_of_a_training_photo_of_its_name(draw
     }
 
 
+def test_correcting_biases_brings_int8_nearer_to_float32(bundled, drawn, monkeypatch):
+    views = [view for view in exporting.views_of(drawn, bundled.info) if len(view) == 96]
+
+    def offsets(precision):
+        network = exporting.trial_detector(bundled, precision, views).network
+        return np.array([network(view)[1] for view in views])
+
+    exact, corrected = offsets("float32"), offsets("int8")
+    monkeypatch.setattr("crabsight.compression.quantise.correct_biases", lambda *_: None)
+    assert abs(corrected - exact).mean() < 0.9 * abs(offsets("int8") - exact).mean()
+
+
+@pytest.mark.parametrize(("time_with_it", "allowed_loss", "size"), [(0.5, 50, 128), (1, 50, None), (0.5, -50, None)])
+def test_a_glance_is_added_only_if_it_is_faster_and_loses_little(
+    bundled, drawn, monkeypatch, time_with_it, allowed_loss, size
+):
+    info = replace(bundled.info, framing=replace(bundled.info.framing, glance_size=None))
+    graph, detector = to_onnx(bundled), exporting.trial_detector(replace(bundled, info=info), "float32")
+    reference = Evaluation.run(detector, info, drawn[:8])
+    monkeypatch.setattr(exporting, "milliseconds_a_photo", lambda *_: [1, time_with_it])
+    monkeypatch.setattr(exporting, "ALLOWED_LOSS", allowed_loss)
+    glancing = exporting._with_a_glance(graph, exporting._judged(detector, 1, reference, 0), reference, 0)
+    assert (glancing and glancing.info.framing.glance_size) == size
+
+
+def test_only_tiny_int8_models_leave_openvino(bundled, detector):
+    assert detector.backend == "onnxruntime"
+    assert exporting.trial_detector(bundled, "float32").backend == ("openvino" if IS_X86 else "onnxruntime")
+
+
 def test_an_int8_model_that_loses_accuracy_is_not_kept(bundled, drawn, tmp_path, monkeypatch):
-    quantise, dark = exporting.quantise, np.full((96, 96, 3), 114, np.uint8)
-    monkeypatch.setattr(exporting, "quantise", lambda graph, views: quantise(graph, [dark]))  # ranges far too narrow
+    quantise, shifted = exporting.quantise, copy.deepcopy(bundled)
+    shifted.network.levels["16"].offsets.bias.data += 0.2  # a few pixels, as a bad rounding might
+    monkeypatch.setattr(exporting, "quantise", lambda graph, views: quantise(to_onnx(shifted), views))
     exported = exporting.export_checked(bundled, drawn[:4], drawn, tmp_path / "model.onnx")
-    assert [one.sound for one in exported.candidates if one.precision != "bfloat16"] == [True, False]
+    assert [one.sound for one in exported.candidates if one.info.precision != "bfloat16"] == [True, False]
     assert crabsight.Detector(tmp_path / "model.onnx").info.precision != "int8"
     with pytest.raises(crabsight.CrabsightError, match="not written"):
         exporting.export_checked(bundled, drawn[:4], drawn, tmp_path / "forced.onnx", "int8")

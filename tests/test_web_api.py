@@ -186,4 +186,4 @@ def test_without_the_training_extra_it_says_how_to_install_it(tmp_path, monkeypa
 def test_a_job_of_a_newer_release_says_to_upgrade(client, home):
     name = "20270101-000000-0123abcd"
     write_file(home / "surveys" / name / "job.json", json.dumps({"format_version": jobs.FORMAT_VERSION + 1}))
-    assert "Upgrade" in client.get(f"/api/surveys/{name}").text
+    assert "Upgrade" in client.get(f"surveys/{name}").text

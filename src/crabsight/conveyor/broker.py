@@ -45,3 +45,4 @@ class Broker:
             with suppress(RuntimeError, ValueError):  # the broker went away meanwhile
                 sent.wait_for_publish(1)
             self._client.disconnect()
+            self._client.loop_stop()  # waits until that is sent, or the broker would announce the will
