@@ -14,7 +14,7 @@ from pathlib import Path
 
 from frame_speed import frames_with_tails
 from measure import Cost, run_command, run_program
-from peers import SCRIPTS, Setting, add_peer_arguments, started_peer
+from peer_models import SCRIPTS, Setting, add_peer_arguments, started_peer
 
 FASTEST_FRAME, FASTEST_START = Setting("yolo26n.yaml"), Setting("yolo26n.yaml", "onnx", "float")
 

@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 import onnx
 import onnxruntime
-from peers import Setting, add_peer_arguments, started_peer
+from peer_models import Setting, add_peer_arguments, started_peer
 
 import crabsight
 from crabsight.compression.cutting import cut

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from frame_speed import as_frame, in_turns
-from peers import Setting, add_peer_arguments, started_peer
+from peer_models import Setting, add_peer_arguments, started_peer
 
 import crabsight
 from crabsight.data.reader import read_dataset

@@ -1,5 +1,9 @@
 """The `yolo` command, kept off the network."""
 
-from offline import ultralytics
+import sys
 
-ultralytics.cfg.entrypoint()
+import offline  # noqa: F401
+from ultralytics.cfg import entrypoint
+
+sys.argv[0] = "yolo"  # under any other name, it keeps every result in memory
+entrypoint()

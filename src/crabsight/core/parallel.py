@@ -21,10 +21,13 @@ def ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int = 
             yield pending.popleft().result()
 
 
-def prefetched(items: Iterator[Item]) -> Iterator[Item]:
-    """`items`, none of which is None, with each next one being made while this one is used."""
+def prefetched(items: Iterator[Item], depth: int = 3) -> Iterator[Item]:
+    """`items`, none of which is None, with the next few being made while this one is used.
+
+    With only one in advance, the two threads wake each other in turn, and may then be left on one core.
+    """
     with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(next, items, None)
-        while (item := pending.result()) is not None:
-            pending = pool.submit(next, items, None)
+        pending = deque(pool.submit(next, items, None) for _ in range(depth))
+        while (item := pending.popleft().result()) is not None:
+            pending.append(pool.submit(next, items, None))
             yield item

@@ -99,7 +99,7 @@ class Pipeline:
         return found
 
     def _is_plain(self, glanced: list[_Object], pixels: Pixels) -> bool:
-        """Whether a glance will do: it saw something, nothing doubtful or small, and a part for every underside."""
+        """Whether a glance will do: it saw something, nothing doubtful or small, and a part on any underside."""
         noted = [one for one in glanced if one.score >= _WORTH_NOTING]
         scale, missing_parts = (self.info.framing.glance_size or 0) / max(pixels.shape), 0
         for one in noted:
@@ -107,7 +107,7 @@ class Pipeline:
             score, side = _PLAIN_PART if is_part else _PLAIN_OTHER
             if one.score < score or (x1 - x0) * (y1 - y0) * scale**2 < side**2:
                 return False
-            missing_parts += (sum(compress(one.shares, self._undersides)) > 0.5) - is_part
+            missing_parts += (sum(compress(one.shares, self._undersides)) > 1 - CLEAR_SHARE) - is_part
         return bool(noted) and missing_parts <= 0
 
     def _look_closer(self, pixels: Pixels, parts: list[_Object]) -> list[_Object]:
