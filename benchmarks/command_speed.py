@@ -6,7 +6,6 @@ PHOTOS is a labelled folder of 1 MP photos, and LARGE_PHOTOS a folder of 8 MP on
 and runs as whichever of its exports is quicker for the job.
 """
 
-import argparse
 import tempfile
 from collections.abc import Sequence
 from itertools import cycle
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from frame_speed import frames_with_tails
 from measure import Cost, run_command, run_program
-from peer_models import SCRIPTS, Setting, add_peer_arguments, started_peer
+from peer_models import SCRIPTS, Setting, peer_parser, started_peer
 
 FASTEST_FRAME, FASTEST_START = Setting("yolo26n.yaml"), Setting("yolo26n.yaml", "onnx", "float")
 
@@ -31,11 +30,7 @@ def middle(costs: Sequence[Cost]) -> Cost:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    add_peer_arguments(parser)
-    for name in ("photos", "large_photos", "video"):
-        parser.add_argument(name, type=Path)
-    arguments = parser.parse_args()
+    arguments = peer_parser(__doc__, "photos", "large_photos", "video").parse_args()
     small, large = (sorted(folder.rglob("*.jpg")) for folder in (arguments.photos, arguments.large_photos))
     mixed = [photo for pair in zip(small, cycle(large)) for photo in pair]
     with started_peer(arguments) as peer, tempfile.TemporaryDirectory() as scratch:

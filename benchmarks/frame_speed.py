@@ -6,7 +6,6 @@ PHOTOS is a labelled folder. The headline times only photos with a tail, which n
 bundled one have random weights and so find nothing, which flatters them a little.
 """
 
-import argparse
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,7 +16,7 @@ import cv2
 import numpy as np
 import onnx
 import onnxruntime
-from peer_models import Setting, add_peer_arguments, started_peer
+from peer_models import Setting, peer_parser, started_peer
 
 import crabsight
 from crabsight.compression.cutting import cut
@@ -101,9 +100,7 @@ def peak_multiply_adds_a_millisecond(side: int = 1024) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    add_peer_arguments(parser)
-    parser.add_argument("photos", type=Path)
+    parser = peer_parser(__doc__, "photos")
     parser.add_argument("--all", action="store_true", help="add the peer's other sizes and the published models")
     arguments = parser.parse_args()
     frames, detector = frames_with_tails(arguments.photos), crabsight.Detector()

@@ -5,13 +5,11 @@ usage: python benchmarks/other_data.py PEER_PYTHON WORK DATA RUN PEER_WEIGHTS
 The peer is scored as it was trained, in float32, but timed in INT8 on OpenVINO, which gives it the best of both.
 """
 
-import argparse
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from frame_speed import as_frame, in_turns
-from peer_models import Setting, add_peer_arguments, started_peer
+from peer_models import Setting, peer_parser, started_peer
 
 import crabsight
 from crabsight.data.reader import read_dataset
@@ -20,11 +18,7 @@ from crabsight.workflows.bench import time_calls
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    add_peer_arguments(parser)
-    for name in ("data", "run", "peer_weights"):
-        parser.add_argument(name, type=Path)
-    arguments = parser.parse_args()
+    arguments = peer_parser(__doc__, "data", "run", "peer_weights").parse_args()
     photos = [photo for photo in read_dataset(arguments.data).photos if photo.split == "test"]
     detector, frames = crabsight.Detector(arguments.run / "model.onnx"), [as_frame(one.path) for one in photos[:32]]
     with started_peer(arguments) as peer:

@@ -62,9 +62,14 @@ class Peer:
         return json.loads(self.process.stdout.readline())
 
 
-def add_peer_arguments(parser: argparse.ArgumentParser) -> None:
+def peer_parser(about: str, *paths: str) -> argparse.ArgumentParser:
+    """For a benchmark that takes the peer, a work folder, and then these `paths`."""
+    parser = argparse.ArgumentParser(description=about.splitlines()[0])
     parser.add_argument("peer_python", type=Path, help="of an environment with ultralytics, openvino and nncf")
     parser.add_argument("work", type=Path, help="a folder for the peer's exports")
+    for name in paths:
+        parser.add_argument(name, type=Path)
+    return parser
 
 
 @contextmanager
