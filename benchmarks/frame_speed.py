@@ -19,21 +19,21 @@ import onnxruntime
 from peer_models import Setting, peer_parser, started_peer
 
 import crabsight
-from crabsight.compression.cutting import cut
-from crabsight.compression.export import trial_detector
-from crabsight.compression.importance import l1
-from crabsight.compression.latency import views_seen
 from crabsight.core.classes import ObjectClass
 from crabsight.core.geometry import affine, warp
 from crabsight.core.photos import Photo, read_photo
 from crabsight.data.reader import read_dataset
+from crabsight.evaluation.bench import time_calls
+from crabsight.exporting.export import trial_detector
+from crabsight.exporting.latency import views_seen
 from crabsight.models.families import MODELS, build
 from crabsight.models.size import multiply_adds
+from crabsight.pruning.cutting import cut
+from crabsight.pruning.importance import l1
+from crabsight.runs.weights import WEIGHTS_NAME, Model
 from crabsight.runtime.backends import BACKENDS
-from crabsight.runtime.model_info import BUNDLED_FOLDER, Framing, ModelInfo
+from crabsight.runtime.model_info import BUNDLED_FOLDER, ModelInfo, PreprocessConfig
 from crabsight.runtime.preprocess import whole_views
-from crabsight.training.weights import WEIGHTS_NAME, Model
-from crabsight.workflows.bench import time_calls
 
 FRAMES, ROUNDS = 32, 5
 # Within 1 AP of the peer's best, which is at 320 px.
@@ -75,9 +75,9 @@ def published_timers(frames: Sequence[np.ndarray]) -> dict[str, Timer]:
         ("rtnet", 416, 1, "float32"),
     ):
         (network := build(MODELS[name]).eval()).fold()
-        info = ModelInfo((ObjectClass("crab"),), Framing(size, size, network.config.strides, square=True))
+        info = ModelInfo((ObjectClass("crab"),), PreprocessConfig(size, size, network.config.strides, square=True))
         model = Model(cut(network, ratio, l1, uniform=True) if ratio > 1 else network, info)
-        detector = trial_detector(model, precision, whole_views(frames[0], info.framing)[0])
+        detector = trial_detector(model, precision, whole_views(frames[0], info.preprocess)[0])
         timers[f"{name} {ratio}x, {precision}, {size}"] = partial(time_calls, detector, frames[:1], 0.3)
     return timers
 
@@ -111,11 +111,14 @@ def main() -> None:
     cases |= {"crabsight, nothing in view": (detector, [np.full_like(frame, 90) for frame in frames])}
     timers: dict[str, Timer] = {name: partial(time_calls, *case, 0.4) for name, case in cases.items()}
     with started_peer(arguments) as peer:
-        timers |= {str(one): peer.timer(one, frames) for one in CONTENDERS + OTHER_SIZES * arguments.all}
+        timers |= {
+            str(contender): peer.timer(contender, frames)
+            for contender in (CONTENDERS + OTHER_SIZES if arguments.all else CONTENDERS)
+        }
         times = in_turns(timers | (published_timers(frames) if arguments.all else {}))
 
     medians = {name: np.median(values) for name, values in times.items()}
-    best = min(medians[str(one)] for one in CONTENDERS)
+    best = min(medians[str(contender)] for contender in CONTENDERS)
     for name, median in medians.items():
         print(f"{name:36} {median:7.2f} ms   mean {np.mean(times[name]):7.2f}   {best / median:.2f}x")
     work, peak = multiply_adds_a_frame(detector, frames), peak_multiply_adds_a_millisecond()

@@ -29,7 +29,7 @@ def main() -> None:
         for path in (original, original.with_suffix(".json")):
             os.link(path, folder / path.name)
     print(f"{arguments.photos} photos:", run_command("train", data, "--out", run, "--minutes", arguments.minutes))
-    print(crabsight.Detector(run / "model.onnx").info.framing.describe())
+    print(crabsight.Detector(run / "model.onnx").info.preprocess.describe())
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 import crabsight
-from crabsight.data.convert import copy_photos
 from crabsight.data.formats.labelme import save_labelme
+from crabsight.data.formats.writing import copy_photos
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import read_dataset
 

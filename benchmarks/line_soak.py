@@ -18,11 +18,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from crabsight.conveyor.demo import flat_calibration
 from crabsight.conveyor.monitor import read_status
 from crabsight.core.files import write_file
 from crabsight.core.photos import encode_jpeg
 from crabsight.simulation.videos import adults, along_belt, belt_frames
-from crabsight.workflows.line_demo import flat_calibration
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from peers import broker, crabsight_process, free_port, rtsp_camera
@@ -35,7 +35,7 @@ FAULTS = {"camera": "no picture", "broker": "broker cannot be reached", "plc": "
 def resident_mebibytes(pid: int) -> float:
     """Of a process and its children."""
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return sum(int(Path(f"/proc/{one}/statm").read_text().split()[1]) / 256 for one in (pid, *children))
+    return sum(int(Path(f"/proc/{process_id}/statm").read_text().split()[1]) / 256 for process_id in (pid, *children))
 
 
 def main() -> None:
@@ -46,7 +46,7 @@ def main() -> None:
     work, rng = arguments.work, np.random.default_rng(0)
     work.mkdir(parents=True)
     # One crab in view at a time, each heading another way than the last, so that a repeated pick shows.
-    crabs = [replace(one, width=230 + 45 * at, shell_up=False) for at, one in enumerate(islice(adults(rng), 4))]
+    crabs = [replace(crab, width=230 + 45 * at, shell_up=False) for at, crab in enumerate(islice(adults(rng), 4))]
     for index, frame in enumerate(belt_frames(along_belt(crabs, 6, rng), 20, rng)):
         write_file(work / f"frames/{index}.jpg", encode_jpeg(cv2.resize(frame, SIZE, interpolation=cv2.INTER_AREA)))
     flat_calibration(SIZE, 1).save(work / "flat.json")
@@ -77,15 +77,19 @@ def main() -> None:
     log = (work / "line.log").read_text("utf-8")
     for name, words in FAULTS.items():
         print(f"{name}: killed {kills[name]} times, reported {log.count(words)} times")
-    picks = [one for one in map(json.loads, (work / "line.jsonl").read_bytes().splitlines()) if one["status"] == "pick"]
+    picks = [
+        result
+        for result in map(json.loads, (work / "line.jsonl").read_bytes().splitlines())
+        if result["status"] == "pick"
+    ]
     read = [json.loads(text) for text in (work / "plc.log").read_bytes().splitlines() if text.startswith(b"{")]
     # The same crab comes round again only after the other three, or after the camera has started its film afresh.
     repeats = sum(
         abs(a["heading_deg"] - b["heading_deg"]) < 20 and b["clock"] - a["clock"] < 1 for a, b in pairwise(picks)
     )
-    oldest = max(one["age_ms"] for one in read if one["status"] == "pick")
+    oldest = max(result["age_ms"] for result in read if result["status"] == "pick")
     print(f"{len(picks)} picks, {repeats} of them of the crab just picked; counts {status['counts']}")
-    twice = len(read) - len({one["id"] for one in read})
+    twice = len(read) - len({result["id"] for result in read})
     print(f"The PLC read {len(read)} results, {twice} of them twice; the oldest pick was {oldest} ms old")
     print(f"Password in the log: {'s3cret' in log}")
 

@@ -13,11 +13,11 @@ from multiprocessing.connection import Connection
 import numpy as np
 
 import crabsight
-from crabsight.conveyor.frames import played
+from crabsight.conveyor.demo import flat_calibration
 from crabsight.conveyor.line import Line
 from crabsight.conveyor.settings import load_settings
+from crabsight.conveyor.sources.video import played
 from crabsight.simulation.videos import SIZE, adults, along_belt, belt_frames
-from crabsight.workflows.line_demo import flat_calibration
 
 FPS, PACED_FRAMES, FREE_FRAMES = 100, 4000, 3000
 
@@ -51,7 +51,7 @@ def main() -> None:
     )
     ours.send("stop")
     read = ours.recv()
-    delays = [1000 * (read[one["id"]] - one["clock"]) for one in results if one["id"] in read]
+    delays = [1000 * (read[result["id"]] - result["clock"]) for result in results if result["id"] in read]
     median, slow = np.percentile(delays, [50, 99])
     print(f"{len(delays)} of {len(results)} results read: median {median:.1f} ms, 99th percentile {slow:.1f} ms")
 

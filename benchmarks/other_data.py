@@ -13,22 +13,22 @@ from peer_models import Setting, peer_parser, started_peer
 
 import crabsight
 from crabsight.data.reader import read_dataset
+from crabsight.evaluation.bench import time_calls
 from crabsight.evaluation.metrics import Evaluation
-from crabsight.workflows.bench import time_calls
 
 
 def main() -> None:
     arguments = peer_parser(__doc__, "data", "run", "peer_weights").parse_args()
     photos = [photo for photo in read_dataset(arguments.data).photos if photo.split == "test"]
-    detector, frames = crabsight.Detector(arguments.run / "model.onnx"), [as_frame(one.path) for one in photos[:32]]
+    detector, frames = crabsight.Detector(arguments.run / "model.onnx"), [as_frame(photo.path) for photo in photos[:32]]
     with started_peer(arguments) as peer:
         setting = Setting(str(arguments.peer_weights.absolute()))
         evaluations = {
             "edge": Evaluation.run(detector, detector.info, photos),
-            "peer": Evaluation(photos, peer.find(arguments.peer_weights, 320, [one.path for one in photos]), 0.25),
+            "peer": Evaluation(photos, peer.find(arguments.peer_weights, 320, [photo.path for photo in photos]), 0.25),
         }
         times = in_turns({"edge": partial(time_calls, detector, frames, 0.4), "peer": peer.timer(setting, frames)})
-    print(f"edge: {detector.info.framing.describe()}; {detector.info.precision}")
+    print(f"edge: {detector.info.preprocess.describe()}; {detector.info.precision}")
     for name, evaluation in evaluations.items():
         figures = evaluation.summary()["all"]
         print(f"{name}   AP50 {figures['AP50']:.1f}   AP {figures['AP']:.1f}   {np.median(times[name]):.2f} ms")

@@ -37,7 +37,7 @@ def main() -> None:
         start = time.perf_counter()
         with ThreadPoolExecutor(8) as pool:
             together = [content for _, content in pool.map(ask, photos * 3)]
-        differing = sum(one != other for one, other in zip(together, alone * 3, strict=True))
+        differing = sum(concurrent != other for concurrent, other in zip(together, alone * 3, strict=True))
         print(f"Eight clients: {len(together) / (time.perf_counter() - start):.0f} photos a second, {differing} differ")
 
 

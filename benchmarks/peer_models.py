@@ -54,7 +54,7 @@ class Peer:
         return lambda: self._ask(model=str(model), size=setting.size[::-1], frames="frames.npy")
 
     def find(self, model: Path, size: int, photos: Sequence[Path]) -> list[Detections]:
-        found = self._ask(model=str(model.absolute()), size=size, photos=[str(one.absolute()) for one in photos])
+        found = self._ask(model=str(model.absolute()), size=size, photos=[str(photo.absolute()) for photo in photos])
         return [Detections.of_records(records) for records in found]
 
     def _ask(self, **request: object) -> list:

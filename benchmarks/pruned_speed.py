@@ -15,11 +15,11 @@ import torch
 from frame_speed import frames_with_tails
 
 import crabsight
-from crabsight.compression.export import trial_detector
+from crabsight.evaluation.bench import time_calls
+from crabsight.exporting.export import trial_detector
 from crabsight.models.families import MODELS, build
+from crabsight.runs.weights import WEIGHTS_NAME, Model
 from crabsight.runtime.preprocess import whole_views
-from crabsight.training.weights import WEIGHTS_NAME, Model
-from crabsight.workflows.bench import time_calls
 
 
 def main() -> None:
@@ -29,7 +29,7 @@ def main() -> None:
     arguments = parser.parse_args()
     pruned, frames = Model.load(arguments.run / WEIGHTS_NAME), frames_with_tails(arguments.photos)
     tiny = Model(build(replace(MODELS["yolov7-tiny"], implicit=False)).eval(), pruned.info)
-    views = [whole_views(frame, pruned.info.framing)[0][0] for frame in frames]
+    views = [whole_views(frame, pruned.info.preprocess)[0][0] for frame in frames]
     detector = crabsight.Detector(arguments.run / "model.onnx")
     eager = torch.inference_mode()(lambda view: tiny.network(torch.as_tensor(view[None])))
     timers = {

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 import crabsight
+from crabsight.conveyor.demo import flat_calibration
 from crabsight.core.geometry import centres
 from crabsight.core.photos import read_photo
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import read_dataset
 from crabsight.simulation.videos import write_video
-from crabsight.workflows.line_demo import flat_calibration
 
 WIDTH, HEIGHT, SPEED, MM_A_PIXEL = 1280, 1024, 40, 0.25
 
@@ -54,15 +54,15 @@ def main() -> None:
     for result in results:
         on_belt = np.add(result["pixel"], (SPEED * result["frame"], 0))
         at = corners[:, 0].searchsorted(on_belt[0]) - 1
-        given[at][result["status"] + f" ({result['reason']})" * bool(result["reason"])] += 1
+        given[at][result["status"] + (f" ({result['reason']})" if result["reason"] else "")] += 1
         tails = photos[at].truth[photos[at].truth.labels == "tail"]
         if result["status"] == "pick" and len(tails):
             targets = centres(tails.boxes) if arguments.target else tails.points[:, 0]
             wanted = (targets + corners[at] - (SPEED * result["frame"], 0)) * MM_A_PIXEL
             errors.append(np.hypot(*(wanted - (result["x_mm"], result["y_mm"])).T).min())
     truths = [
-        Counter({"tail": "pick", "back": "flip"}[label] for label in one.truth.labels if label in {"tail", "back"})
-        for one in photos
+        Counter({"tail": "pick", "back": "flip"}[label] for label in photo.truth.labels if label in {"tail", "back"})
+        for photo in photos
     ]
     for photo, truth, got in zip(photos, truths, given, strict=True):
         if truth != got and not (arguments.target and not got and "pick" not in truth):

@@ -58,12 +58,15 @@ def main() -> None:
     for zoom in (0.7, 0.5, 0.35):
         matrix = affine(zoom * np.eye(2), np.zeros(2), np.zeros(2))
         found = [
-            detector(warp(read_photo(one.path).pixels, matrix, one.width, one.height), MIN_SCORE) for one in photos
+            detector(warp(read_photo(photo.path).pixels, matrix, photo.width, photo.height), MIN_SCORE)
+            for photo in photos
         ]
-        report(f"{zoom} of the size", [replace(one, boxes=one.boxes / zoom) for one in found])
+        report(f"{zoom} of the size", [replace(detections, boxes=detections.boxes / zoom) for detections in found])
     for folder in arguments.crab_free:
-        labels = [detector(one.path).labels.tolist() for one in read_dataset(folder).photos if one.split == "test"]
-        tails, anything = sum("tail" in one for one in labels), sum(map(bool, labels))
+        labels = [
+            detector(photo.path).labels.tolist() for photo in read_dataset(folder).photos if photo.split == "test"
+        ]
+        tails, anything = sum("tail" in names for names in labels), sum(map(bool, labels))
         print(f"{folder}: of {len(labels)} photos, {tails} give a tail and {anything} some detection")
 
 

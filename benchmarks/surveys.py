@@ -17,12 +17,12 @@ from measure import run_command
 
 import crabsight
 from crabsight.simulation import videos
-from crabsight.simulation.crab import Crab
+from crabsight.simulation.crab import DrawnCrab
 
 HOUR = 3600 * videos.FPS
 
 
-def report(name: str, video: Path, crabs: list[Crab], model: Path) -> None:
+def report(name: str, video: Path, crabs: list[DrawnCrab], model: Path) -> None:
     found, truth = crabsight.survey(video, model), Counter(crab.label for crab in crabs)
     share = 100 * sum(crab.maturity == "precocious" for crab in crabs) / len(crabs)
     print(

@@ -19,7 +19,6 @@ from clutter import draw_clutter
 from narrowing import narrow
 
 import crabsight
-from crabsight.compression.onnx_export import write_model
 from crabsight.core.files import write_file
 from crabsight.core.geometry import areas, sides
 from crabsight.core.photos import encode_jpeg, read_photo
@@ -27,12 +26,14 @@ from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import Reading, read_dataset
 from crabsight.data.split_file import write_split_file
+from crabsight.exporting.onnx_graph import write_model
+from crabsight.models.recipes import Augmentation
+from crabsight.runs.folder import RunFolder
+from crabsight.runs.weights import Model
 from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.simulation.scenes import write_scenes
-from crabsight.training.examples import loaded_examples
-from crabsight.training.run_folder import RunFolder
-from crabsight.training.views import Augmentation, Views
-from crabsight.training.weights import Model
+from crabsight.training.data.augment import Augmenter
+from crabsight.training.data.dataset import load_samples
 
 # There are only three known males, and their pale flaps are the hard case, so all of them train. Validation, which
 # here only checks INT8, is the female with the fewest photos and a few drawn crabs.
@@ -73,8 +74,8 @@ def write_unlabelled(pixels: np.ndarray, path: Path) -> None:
 
 def narrowed(dense: Model, photos: Sequence[LabelledPhoto], cache: Path) -> Model:
     network = dense.network
-    with loaded_examples(photos, dense.info, cache) as examples:
-        images, _ = Views(examples, dense.info, Augmentation()).batch(64, np.random.default_rng(0), mosaic=True)
+    with load_samples(photos, dense.info, cache) as examples:
+        images, _ = Augmenter(examples, dense.info, Augmentation()).batch(64, np.random.default_rng(0), mosaic=True)
     backbone = network.backbone.model
     for narrowing in NARROWINGS:
         lost = narrow(backbone, *narrowing, lambda: network.eval()(torch.from_numpy(images)))
@@ -111,7 +112,7 @@ def main() -> None:
         crabsight.train(data, final.path, reading=reading, start=str(cut.path), input_size=INPUT_SIZE, **NARROW)
 
     model = Model.load(final.weights)
-    info = replace(model.info, framing=replace(model.info.framing, glance_size=GLANCE_SIZE))
+    info = replace(model.info, preprocess=replace(model.info.preprocess, glance_size=GLANCE_SIZE))
     Model(model.network, info).save(final.weights)
     exported = crabsight.export(final.path, final.model, precision="int8")
     write_model(onnx.load(final.model), replace(exported.info, threshold=THRESHOLD), BUNDLED_FOLDER / final.model.name)

@@ -26,7 +26,7 @@ def narrow(
     hook.remove()
     ((inputs, outputs),) = seen
     patches = F.unfold(inputs, layer.kernel_size, padding=layer.padding, stride=layer.stride)
-    x, y = (one.transpose(0, 1).flatten(1).double() for one in (patches, outputs))  # (features, places)
+    x, y = (tensor.transpose(0, 1).flatten(1).double() for tensor in (patches, outputs))  # (features, places)
     x_mean, y_mean = x.mean(1), y.mean(1)
     x, y = x - x_mean[:, None], y - y_mean[:, None]
     gram, cross = x @ x.T, x @ y.T

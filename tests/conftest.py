@@ -7,9 +7,10 @@ import pytest
 from hypothesis import settings
 
 import crabsight
+from crabsight.conveyor.demo import flat_calibration
+from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.simulation.scenes import write_scenes
 from crabsight.simulation.videos import SIZE
-from crabsight.workflows.line_demo import flat_calibration
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # two test processes share the cores
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
@@ -66,3 +67,10 @@ def calibration(tmp_path_factory):
     """Of 1280x960 frames at 0.25 mm a pixel."""
     flat_calibration(SIZE, 0.25).save(path := tmp_path_factory.mktemp("calibration") / "flat.json")
     return path
+
+
+@pytest.fixture
+def bundled():
+    from crabsight.runs.weights import WEIGHTS_NAME, Model
+
+    return Model.load(BUNDLED_FOLDER / WEIGHTS_NAME)

@@ -6,6 +6,7 @@ from PIL import Image
 
 from crabsight.core.detections import Detections
 from crabsight.data.labels import LabelledObject, LabelledPhoto
+from crabsight.models.recipes import Augmentation
 
 
 def detections(*rows):
@@ -63,3 +64,9 @@ def randomise(network):
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.running_mean += 0.01 * torch.randn_like(layer.running_mean)
     return network.eval()
+
+
+def geometric_augmentation(**options):
+    """One that changes no colour."""
+    photometric = ("hue_and_saturation", "lighting", "glare", "blur", "gaussian_noise", "impulse_noise")
+    return Augmentation(**dict.fromkeys(photometric, 0), **options)

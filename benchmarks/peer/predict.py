@@ -36,8 +36,8 @@ def milliseconds(model: str, size: list[int], frames: str) -> list[float]:
 def detections(model: str, size: list[int], photos: list[str]) -> list[list[dict]]:
     results = (loaded(model).predict(photo, imgsz=size, conf=0.001, verbose=False)[0] for photo in photos)
     return [
-        [{"box": row[:4], "score": row[4], "label": one.names[int(row[5])]} for row in one.boxes.data.tolist()]
-        for one in results
+        [{"box": row[:4], "score": row[4], "label": result.names[int(row[5])]} for row in result.boxes.data.tolist()]
+        for result in results
     ]
 
 

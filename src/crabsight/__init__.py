@@ -10,26 +10,27 @@ os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1", HF_H
 if TYPE_CHECKING:
     from crabsight.calibration.calibrate import calibrate
     from crabsight.conveyor.line import line
-    from crabsight.conveyor.plc import simulate_plc
+    from crabsight.conveyor.protocols.plc import simulate_plc
     from crabsight.core.detections import Detections
     from crabsight.core.errors import CrabsightError
     from crabsight.data.convert import convert_data
     from crabsight.data.reader import Reading
+    from crabsight.data.split import split_data
+    from crabsight.evaluation.bench import bench
     from crabsight.evaluation.evaluate import evaluate
+    from crabsight.exporting.export import export
+    from crabsight.labelling.check import check_data
     from crabsight.labelling.extend import extend_labels
     from crabsight.labelling.propose import label
     from crabsight.models.families import list_models
+    from crabsight.pruning.prune import prune
     from crabsight.runtime.detect import detect
     from crabsight.runtime.detector import Detector
+    from crabsight.simulation.demo import demo
     from crabsight.studies.study import study
     from crabsight.surveys.survey import survey
+    from crabsight.training.train import train
     from crabsight.web.serve import serve
-    from crabsight.workflows.bench import bench
-    from crabsight.workflows.check import check_data
-    from crabsight.workflows.demo import demo
-    from crabsight.workflows.prune import prune
-    from crabsight.workflows.split import split_data
-    from crabsight.workflows.train import export, train
 
 __all__ = [
     "CrabsightError",
@@ -63,25 +64,25 @@ _HOMES = {
     "Detections": "core.detections",
     "Detector": "runtime.detector",
     "Reading": "data.reader",
-    "bench": "workflows.bench",
+    "bench": "evaluation.bench",
     "calibrate": "calibration.calibrate",
-    "check_data": "workflows.check",
+    "check_data": "labelling.check",
     "convert_data": "data.convert",
-    "demo": "workflows.demo",
+    "demo": "simulation.demo",
     "detect": "runtime.detect",
     "evaluate": "evaluation.evaluate",
-    "export": "workflows.train",
+    "export": "exporting.export",
     "extend_labels": "labelling.extend",
     "label": "labelling.propose",
     "line": "conveyor.line",
     "list_models": "models.families",
-    "prune": "workflows.prune",
+    "prune": "pruning.prune",
     "serve": "web.serve",
-    "simulate_plc": "conveyor.plc",
-    "split_data": "workflows.split",
+    "simulate_plc": "conveyor.protocols.plc",
+    "split_data": "data.split",
     "study": "studies.study",
     "survey": "surveys.survey",
-    "train": "workflows.train",
+    "train": "training.train",
 }
 
 

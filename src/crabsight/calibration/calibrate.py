@@ -94,7 +94,7 @@ def calibrate(
         if len(lengths)
         else None,
     }
-    plane = lifted(fit, pixels, tail_height_mm, camera_height_mm) if tail_height_mm else fit.plane
+    plane = lifted(fit, pixels, tail_height_mm, camera_height_mm) if tail_height_mm else fit.homography
     calibration = Calibration(fit.lens, plane, size, cv2.convexHull(pixels.astype(np.float32)).reshape(-1, 2), measured)
     calibration.save(path)
     write_file(path.with_suffix(".errors.png"), error_map(calibration, pixels, errors))
@@ -133,7 +133,8 @@ def _require_usable(source: Path, names: Sequence[str], pixels: Array, mm: Array
             f"{source}, {names[int(outside.argmax())]}: outside a frame of {size[0]}x{size[1]}. Check u and v."
         )
     if not all(
-        len(one) >= FEWEST_POINTS and spans_a_plane(one) for one in (np.unique(pixels, axis=0), np.unique(mm, axis=0))
+        len(points) >= FEWEST_POINTS and spans_a_plane(points)
+        for points in (np.unique(pixels, axis=0), np.unique(mm, axis=0))
     ):
         raise CrabsightError(
             f"{source}: the points are collinear, or all but one are. Spread them over the whole belt."
@@ -157,6 +158,6 @@ def _require_consistent(
         without, culprit = min((worst(np.delete(pixels, at, 0), np.delete(mm, at, 0)), at) for at in suspects)
         slipped, hint = len(mm) >= 8 and without < with_all / 5, f"Check {names[culprit]} first."
     # A plane seen from one side keeps every point on one side of its horizon.
-    depths = np.column_stack([fit.lens.straightened(pixels), np.ones(len(mm))]) @ fit.plane[2]
+    depths = np.column_stack([fit.lens.undistort(pixels), np.ones(len(mm))]) @ fit.homography[2]
     if slipped or with_all > _WORST_MISFIT * span or depths.min() * depths.max() <= 0:
         raise CrabsightError(f"{source}: the points do not lie on one plane as a camera sees it. {hint}")

@@ -59,8 +59,8 @@ def misfit(pixels: Array, mm: Array, size: tuple[int, int], lens: Lens | None, c
 
 def lifted(fit: Fit, pixels: Array, height: float, camera_height: float | None) -> Array:
     """The plane `height` mm nearer to the camera. Without `camera_height`, the lens must have its true focal length."""
-    straight, matrix = fit.lens.straightened(pixels), fit.lens.matrix.copy()
-    on_plane = np.column_stack([project(straight, fit.plane), np.zeros(len(pixels))])
+    straight, matrix = fit.lens.undistort(pixels), fit.lens.matrix.copy()
+    on_plane = np.column_stack([project(straight, fit.homography), np.zeros(len(pixels))])
     for _ in range(30 if camera_height else 1):
         _, turn, shift = cv2.solvePnP(on_plane, straight, matrix, None)
         camera = -cv2.Rodrigues(turn)[0].T @ shift.ravel()
@@ -70,7 +70,8 @@ def lifted(fit: Fit, pixels: Array, height: float, camera_height: float | None) 
         raise CrabsightError(f"A tail {height:g} mm up is too near a camera {above:.0f} mm up. Check both heights.")
     shrink = 1 - height / above  # towards the point under the camera
     return (
-        np.array([[shrink, 0, (1 - shrink) * camera[0]], [0, shrink, (1 - shrink) * camera[1]], [0, 0, 1]]) @ fit.plane
+        np.array([[shrink, 0, (1 - shrink) * camera[0]], [0, shrink, (1 - shrink) * camera[1]], [0, 0, 1]])
+        @ fit.homography
     )
 
 
@@ -83,7 +84,7 @@ def _errors_left_out(fitter: Callable[[Array, Array], Fit], pixels: Array, mm: A
 
 
 def _fit_plane(lens: Lens, pixels: Array, mm: Array) -> Fit:
-    return Fit(lens, cv2.findHomography(lens.straightened(pixels), mm)[0])
+    return Fit(lens, cv2.findHomography(lens.undistort(pixels), mm)[0])
 
 
 def _fit_lens_too(size: tuple[int, int], terms: int, pixels: Array, mm: Array) -> Fit:

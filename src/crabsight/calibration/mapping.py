@@ -22,7 +22,7 @@ class Lens:
     matrix: Array  # (3, 3)
     distortion: Array  # k1, k2, p1, p2, k3, as in OpenCV
 
-    def straightened(self, pixels: Array) -> Array:
+    def undistort(self, pixels: Array) -> Array:
         """(n, 2) pixels to where an ideal lens would put them."""
         points = pixels.astype(float).reshape(-1, 1, 2)
         return cv2.undistortPoints(points, self.matrix, self.distortion, P=self.matrix, criteria=_UNTIL).reshape(-1, 2)
@@ -31,10 +31,10 @@ class Lens:
 @dataclass(frozen=True, eq=False)
 class Fit:
     lens: Lens
-    plane: Array  # (3, 3) homography from straightened pixels to millimetres
+    homography: Array  # (3, 3), from undistorted pixels to millimetres
 
     def to_mm(self, pixels: Array) -> Array:
-        return project(self.lens.straightened(pixels), self.plane)
+        return project(self.lens.undistort(pixels), self.homography)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Calibration(Fit):
         arrays = {
             "camera_matrix": self.lens.matrix,
             "distortion": self.lens.distortion,
-            "plane": self.plane,
+            "plane": self.homography,
             "area": self.area,
         }
         stored = {"format_version": FORMAT_VERSION, "image_size": self.size, **self.measured}

@@ -10,7 +10,7 @@ import numpy as np
 from crabsight.core.arrays import Array
 from crabsight.core.errors import CrabsightError
 from crabsight.data.folder import read_text
-from crabsight.data.formats.sheet import MalformedError
+from crabsight.data.formats.raw import MalformedError
 
 COLUMNS = ("u", "v", "x_mm", "y_mm")
 MOST_POINTS = 2000
@@ -28,7 +28,7 @@ def read_points(path: Path) -> tuple[list[int], Array, Array]:
         (line, [cell.strip() for cell in row])
         for line, row in enumerate(csv.reader(io.StringIO(text, newline=None), delimiter=separator), 1)
     )
-    rows = (one for one in rows if any(one[1]))
+    rows = (numbered_row for numbered_row in rows if any(numbered_row[1]))
     lines, numbers = [], []
     try:
         header = next((names for _, row in rows if "x_mm" in (names := [name.lower() for name in row])), [])
@@ -55,5 +55,5 @@ def _numbers(cells: list[str], separator: str, too_long: bool, where: str) -> Ar
             return np.asarray_chkfinite([float(cell if separator == "," else cell.replace(",", ".")) for cell in cells])
     except ValueError:
         pass
-    found = f"{[cell[:20] for cell in cells]}{' and more' * too_long}"
+    found = f"{[cell[:20] for cell in cells]}{' and more' if too_long else ''}"
     raise CrabsightError(f"{where}: needs one plain number in each of {', '.join(COLUMNS)}, but has {found}.")

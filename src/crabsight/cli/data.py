@@ -38,9 +38,9 @@ def check(
         raise CrabsightError("No labelled photo here can be used.")
     print_table([["Class", "Objects"], *result["objects"].items()])
     if suspects := result.get("suspects"):
-        print_table([["Photo", "Doubt", "Likely mistake"], *(one.values() for one in suspects[:_LISTED])])
+        print_table([["Photo", "Doubt", "Likely mistake"], *(suspect.values() for suspect in suspects[:_LISTED])])
     summary = f"{result['images']} photos in {result['groups']} groups, with {len(result['problems'])} problems."
-    log.info(summary + f" See {report}" * bool(result["objects"]))
+    log.info(f"{summary} See {report}" if result["objects"] else summary)
 
 
 @app.command()
@@ -99,12 +99,12 @@ def label(
         if images or encoding:
             raise CrabsightError("--images and --encoding describe existing labels, so they go with --extend.")
         results = crabsight.label(sources, model, out=out, frames=frames)
-        rows = [["Photo", "Objects", "Doubt", "Why"], *(one.values() for one in results)]
+        rows = [["Photo", "Objects", "Doubt", "Why"], *(result.values() for result in results)]
     elif out is None:
         raise CrabsightError("--extend never changes your own files. Name a new folder with --out.")
     else:
         results = crabsight.extend_labels(sources, out, model, reading=crabsight.Reading(images, encoding))
-        rows = [["Photo", "Added"], *([one["photo"], ", ".join(one["added"])] for one in results)]
+        rows = [["Photo", "Added"], *([result["photo"], ", ".join(result["added"])] for result in results)]
     save_json(json_file, results)
     print_table(rows)
     log.info(f"Wrote {len(results)} label files. Correct them in Labelme, from the top of the list.")

@@ -16,9 +16,9 @@ def demo(out: Annotated[Path, Option(help="Folder for the pictures and results."
     """Run the bundled model on drawn crabs."""
     rows: list[list[object]] = [["Photo", "Found", "Score", "Hinge"]]
     for record in crabsight.demo(out):
-        for one in record["detections"]:
-            hinge = "{:.0f}, {:.0f}".format(*one["points"]["hinge"]) if "points" in one else ""
-            rows.append([Path(record["source"]).name, one["label"], f"{one['score']:.2f}", hinge])
+        for detection in record["detections"]:
+            hinge = "{:.0f}, {:.0f}".format(*detection["points"]["hinge"]) if "points" in detection else ""
+            rows.append([Path(record["source"]).name, detection["label"], f"{detection['score']:.2f}", hinge])
     print_table(rows)
     log.info(f"Pictures and detections.jsonl are in {out}. Drawn crabs show that it runs, not how accurate it is.")
 
@@ -85,7 +85,7 @@ def evaluate(
     split_file: options.SplitFile = None,
 ) -> None:
     """Score a model on labelled photos."""
-    from crabsight.evaluation.tables import accuracy_table, points_table
+    from crabsight.evaluation.report import accuracy_table, points_table
 
     detector = options.detector_named(model, backend)
     reading = crabsight.Reading(images, encoding, split_file)

@@ -81,10 +81,9 @@ def line(
     crabs: Annotated[int, Option(min=1, help="How many the demo draws.")] = 10,
 ) -> None:
     """Give one result for each crab on a belt: where to pick it, or which gate it takes."""
-    from crabsight.conveyor.frames import is_camera
+    from crabsight.conveyor.demo import demo_line
     from crabsight.conveyor.line import Line
     from crabsight.conveyor.settings import load_settings
-    from crabsight.workflows.line_demo import demo_line
 
     if demo and (settings or source):
         raise CrabsightError("--demo takes no source or settings file, so that no drawn pick can reach a real robot.")
@@ -104,9 +103,8 @@ def line(
         monitor=monitor,
     )
     results = demo_line(chosen, crabs) if demo else Line(chosen).run()
-    is_live = bool(chosen.source) and (is_camera(chosen.source or "") or Path(chosen.source or "").is_dir())
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # as a service manager stops it
-    with closing(results), results_to(chosen.json_file, append=is_live) as file:  # type: ignore[type-var]
+    with closing(results), results_to(chosen.json_file, append=chosen.is_live) as file:  # type: ignore[type-var]
         for result in results:
             print(json.dumps(result), file=file, flush=True)
 

@@ -36,9 +36,9 @@ def listed(text: str) -> tuple[str, ...]:
 
 
 def pairs(option: str, given: list[str] | None, example: str) -> dict[str, str]:
-    if malformed := [one for one in given or () if "=" not in one]:
+    if malformed := [pair for pair in given or () if "=" not in pair]:
         raise CrabsightError(f"{option} {malformed[0]}: write it as NAME=VALUE, such as {example}.")
-    return {name: value for name, _, value in (one.partition("=") for one in given or ())}
+    return {name: value for name, _, value in (pair.partition("=") for pair in given or ())}
 
 
 def detector_named(model: str, backend: str | None = None) -> "crabsight.Detector":

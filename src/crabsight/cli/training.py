@@ -41,7 +41,7 @@ def train(
 ) -> None:
     """Train on labelled photos, and write a checked model.onnx and report.html."""
     started = time.monotonic()
-    from crabsight.evaluation.tables import accuracy_table, points_table
+    from crabsight.evaluation.report import accuracy_table, points_table
 
     with _resumable():
         summary = crabsight.train(

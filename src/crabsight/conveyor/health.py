@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from crabsight.conveyor.frames import Frame
-from crabsight.conveyor.results import Result
+from crabsight.conveyor.results import LineResult
+from crabsight.conveyor.sources.interface import Frame
 from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
 from crabsight.core.errors import log
@@ -45,16 +45,16 @@ class Health:
         self._next_index, now = frame.index + 1, time.monotonic()
         self._recent.append((now, now - in_hand))
 
-    def count_results(self, results: Sequence[Result]) -> None:
+    def count_results(self, results: Sequence[LineResult]) -> None:
         self._counts.update(result["status"] for result in results)
         self._classes.update(result["label"] for result in results if result["label"])
 
     def hear(self, gateway: dict[str, Any]) -> None:
-        for peer, message in _PEERS.items():
-            if peer in gateway["down"] and peer not in self._gateway["down"]:
-                log.warning(f"Fault: {message}")
-            elif peer not in gateway["down"] and peer in self._gateway["down"]:
-                log.info(f"The {peer.replace('plc', 'PLC')} is back.")
+        before, now = set(self._gateway["down"]), set(gateway["down"])
+        for peer in sorted(now - before):
+            log.warning(f"Fault: {_PEERS.get(peer, f'The {peer} cannot be reached.')}")
+        for peer in sorted(before - now):
+            log.info(f"The {peer.replace('plc', 'PLC')} is back.")
         self._gateway = gateway
 
     def check_sizes(self, crabs: Detections, size: Array) -> None:

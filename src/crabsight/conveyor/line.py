@@ -14,14 +14,16 @@ from typing import Any
 import numpy as np
 
 from crabsight.calibration.mapping import Calibration
-from crabsight.conveyor.deciding import Decider, Decision
-from crabsight.conveyor.frames import Camera, Fault, Folder, Frame, Frames, Ready, is_camera, played, video_file
+from crabsight.conveyor.decision import Decider, Decision
+from crabsight.conveyor.frame_saver import FrameSaver
 from crabsight.conveyor.health import Health
-from crabsight.conveyor.keeping import Keeper
-from crabsight.conveyor.link import Link, open_gateway
 from crabsight.conveyor.monitor import write_monitor
-from crabsight.conveyor.results import Result
+from crabsight.conveyor.protocols.gateway_client import GatewayClient, open_gateway
+from crabsight.conveyor.results import LineResult
 from crabsight.conveyor.settings import LineSettings, load_settings
+from crabsight.conveyor.sources import source_type
+from crabsight.conveyor.sources.interface import Fault, Frame, Frames, Ready, SourceOptions
+from crabsight.conveyor.sources.video import played
 from crabsight.core.arrays import Pixels
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError, log
@@ -31,13 +33,13 @@ from crabsight.runtime.detector import Detector
 from crabsight.runtime.tracking import WEAK_SHARE
 
 _BEAT, _MONITOR_BEATS = 0.1, 2  # seconds between status messages, and those between pictures
-_MOST_CHORES = 8
+_MAX_TASKS = 8
 _ARRAY_RATE = 30  # frames a second, assumed of frames that come from memory
 
 
 def line(
     source: PathLike | int | Iterable[Pixels] | None = None, *, settings: PathLike | None = None, **options: Any
-) -> Iterator[Result]:
+) -> Iterator[LineResult]:
     """Yield each crab's result, until a file ends or the caller stops.
 
     `source` may also be RGB arrays. `options` are the fields of `LineSettings`, and override the TOML file `settings`.
@@ -60,31 +62,35 @@ class Line:
         self._settings, self._size = settings, calibration.size
         self._detector = detector = Detector(settings.model)
         self._decider, self._health = Decider(detector.info, settings, calibration), Health(detector.info)
-        self._keeper = settings.keep and Keeper(settings.keep, settings.keep_mb, detector.info)
+        self._saver = settings.keep and FrameSaver(settings.keep, settings.keep_mb, detector.info)
         if settings.monitor:
             settings.monitor.mkdir(parents=True, exist_ok=True)
         self._numbers, self._seen = count(1), count()
         self._trigger: dict[str, Any] | None = None
         self._shown: tuple[Pixels | None, Detections] = None, detector(np.zeros((*self._size[::-1], 3), np.uint8))
-        detector.warm_up()
-        self._background, self._chores = ThreadPoolExecutor(1), deque[Future[None]]()
+        detector.warmup()
+        self._background, self._tasks = ThreadPoolExecutor(1), deque[Future[None]]()
 
     def run(
         self, frames: Frames | None = None, on_start: Callable[[dict[str, int]], None] = lambda _: None
-    ) -> Iterator[Result]:
+    ) -> Iterator[LineResult]:
         """`frames` are by default those of the settings' source. `on_start` hears the ports that are being served."""
         frames = frames or self._open_source()
         if self._detector.is_bundled:
             log.info("This is the bundled model, which knows green crabs only.")
-        for limit in self._decider.reader.limits():
+        for limit in self._decider.observer.limits():
             log.warning(f"This model cannot report {limit}.")
-        with self._background, closing(frames), open_gateway(self._settings, self._decider.reader.crab_names) as link:
-            for name, port in link.ports.items() if link else ():
+        with (
+            self._background,
+            closing(frames),
+            open_gateway(self._settings, self._decider.observer.crab_names) as gateway,
+        ):
+            for name, port in gateway.ports.items() if gateway else ():
                 log.info(f"Listening on {self._settings.host}:{port} ({name}).")
-            on_start(link.ports if link else {})
+            on_start(gateway.ports if gateway else {})
             ending = "stopped"
             try:
-                yield from self._loop(frames, link)
+                yield from self._loop(frames, gateway)
             except Exception:
                 ending = "stalled"  # a crash must not look like an orderly stop
                 raise
@@ -92,24 +98,24 @@ class Line:
                 self._health.state = ending
                 self._show(self._health.status())
 
-    def _loop(self, frames: Frames, link: Link | None) -> Iterator[Result]:
+    def _loop(self, frames: Frames, gateway: GatewayClient | None) -> Iterator[LineResult]:
         beats, next_beat = count(), 0.0
         try:
             for item in frames:
                 in_hand = time.monotonic()
-                for message in link.messages() if link else ():
+                for message in gateway.messages() if gateway else ():
                     if "trigger" in message:
                         self._trigger = message
                     else:
                         self._health.hear(message)
                 state = self._health.state
-                results = self._publish(link, *self._step(item))
+                results = self._publish(gateway, *self._step(item))
                 if isinstance(item, Frame):
                     self._health.count_frame(item, in_hand)
                 if in_hand >= next_beat or state != self._health.state:
                     next_beat, status = in_hand + _BEAT, self._health.status()
-                    if link:
-                        link.send({"status": status})
+                    if gateway:
+                        gateway.send({"status": status})
                     if next(beats) % _MONITOR_BEATS == 0:
                         self._show(status)
                 yield from results
@@ -117,7 +123,7 @@ class Line:
             if self._health.state == "starting":
                 raise
             log.error(error)
-        yield from self._publish(link, self._decider.stop(fault=False), None)
+        yield from self._publish(gateway, self._decider.stop(fault=False), None)
 
     def _step(self, item: Frame | Fault | Ready | None) -> tuple[list[Decision], str | None]:
         """The results that are due, and if they answer a trigger, the status to send should there be none."""
@@ -129,7 +135,7 @@ class Line:
             return self._fail("camera fault", item.reason)
         if (size := item.pixels.shape[1::-1]) != self._size:
             reason = "frames are {}x{}, but the calibration is for {}x{}".format(*size, *self._size)
-            if not (item.alone or is_camera(self._settings.source or "")):
+            if not (item.alone or self._settings.is_live):
                 raise CrabsightError(f"The {reason}. Calibrate at this size.")
             return self._fail("wrong frame size", reason)
         self._health.enter("running")
@@ -141,8 +147,8 @@ class Line:
         self._shown, seen = (item.pixels, found), next(self._seen)
         if seen % 4 == 0 or item.alone:
             self._health.check_sizes(found[found.scores >= threshold], np.array(size))
-        if self._keeper and seen % self._settings.keep_every == 0:
-            self._chore(partial(self._keeper.keep, item, found[found.scores >= threshold], "sample"))
+        if self._saver and seen % self._settings.keep_every == 0:
+            self._in_background(partial(self._saver.keep, item, found[found.scores >= threshold], "sample"))
         return decided, "empty" if demand else None
 
     def _fail(self, state: str, reason: str) -> tuple[list[Decision], str | None]:
@@ -150,42 +156,43 @@ class Line:
         self._shown = None, self._shown[1]
         return self._decider.stop(fault=True), "fault" if self._trigger else None
 
-    def _publish(self, link: Link | None, decisions: list[Decision], otherwise: str | None) -> list[Result]:
-        sent = results = [{"id": next(self._numbers), **one.result} for one in decisions]
+    def _publish(
+        self, gateway: GatewayClient | None, decisions: list[Decision], otherwise: str | None
+    ) -> list[LineResult]:
+        sent = results = [{"id": next(self._numbers), **decision.result} for decision in decisions]
         if otherwise and self._trigger:
             sent = results or [{"id": next(self._numbers), "status": otherwise, "clock": time.monotonic()}]
             for more, result in enumerate(reversed(sent)):
                 result.update(trigger=self._trigger["trigger"], more=more)
             self._trigger = None
-        if link and sent:
-            link.send({"results": sent})
+        if gateway and sent:
+            gateway.send({"results": sent})
         self._health.count_results(results)
-        if self._keeper:
-            for one in {one.frame.index: one for one in decisions if one.result["status"] == "unsure"}.values():
-                self._chore(partial(self._keeper.keep, one.frame, one.found, "unsure"))
+        if self._saver:
+            for decision in {
+                decision.frame.index: decision for decision in decisions if decision.result["status"] == "unsure"
+            }.values():
+                self._in_background(partial(self._saver.keep, decision.frame, decision.found, "unsure"))
         return results
 
     def _show(self, status: dict[str, Any]) -> None:
         if folder := self._settings.monitor:
             (pixels, found), info = self._shown, self._detector.info
             status = status | {"bundled": self._detector.is_bundled}
-            names = [one.name for one in info.classes]
+            names = [object_class.name for object_class in info.classes]
             sure = found[found.scores >= info.threshold]
-            self._chore(partial(write_monitor, folder, status, pixels, sure, self._decider.marks(), names))
+            self._in_background(partial(write_monitor, folder, status, pixels, sure, self._decider.marks(), names))
 
-    def _chore(self, work: Callable[[], None]) -> None:
-        """Do it in the background, or not at all if the disk is so slow that chores pile up."""
-        while self._chores and self._chores[0].done():
-            self._chores.popleft().result()
-        if len(self._chores) < _MOST_CHORES:
-            self._chores.append(self._background.submit(work))
+    def _in_background(self, work: Callable[[], None]) -> None:
+        """Do it in the background, or not at all if the disk is so slow that tasks pile up."""
+        while self._tasks and self._tasks[0].done():
+            self._tasks.popleft().result()
+        if len(self._tasks) < _MAX_TASKS:
+            self._tasks.append(self._background.submit(work))
 
     def _open_source(self) -> Frames:
         settings = self._settings
-        if not (source := settings.source):
+        if not settings.source:
             raise CrabsightError("Name a source: a camera's number, an rtsp:// address, a video or a folder.")
-        if is_camera(source):
-            return Camera(source, self._size, settings.stall_ms / 1000, settings.camera_delay_ms / 1000).frames()
-        return (
-            Folder(Path(source)).frames() if Path(source).is_dir() else video_file(Path(source), paced=settings.serves)
-        )
+        options = SourceOptions(self._size, settings.stall_ms / 1000, settings.camera_delay_ms / 1000, settings.serves)
+        return source_type(settings.source)(settings.source, options).frames()

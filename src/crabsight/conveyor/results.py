@@ -8,42 +8,44 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from crabsight.calibration.mapping import Calibration
-from crabsight.conveyor.frames import Frame
-from crabsight.conveyor.reading import Sighting
+from crabsight.conveyor.observation import Observation
 from crabsight.conveyor.settings import Sorting
+from crabsight.conveyor.sources.interface import Frame
 from crabsight.core.arrays import Array
 from crabsight.core.classes import ObjectClass
 from crabsight.core.geometry import centres, rotation
 
-Result: TypeAlias = dict[str, Any]
+LineResult: TypeAlias = dict[str, Any]
 
 
 def result_of(
     frame: Frame,
-    sighting: Sighting,
+    observation: Observation,
     kind: ObjectClass | None,
     calibration: Calibration,
     sorting: Sorting | None,
     *,
     sized: bool,
-) -> Result:
+) -> LineResult:
     """`kind` is None if its class is in doubt, and `sized` says whether the box is that of a whole body."""
-    point, placed = calibration.to_mm(sighting.point[None])[0], sighting.status != "unsure"
+    point, placed = calibration.to_mm(observation.point[None])[0], observation.status != "unsure"
     x, y = point.round(2).tolist() if placed else (None, None)
     taken = datetime.fromtimestamp(time.time() - (time.monotonic() - frame.taken), UTC)
     result = {
         "frame": frame.index,
-        "status": sighting.status,
+        "status": observation.status,
         "x_mm": x,
         "y_mm": y,
-        "heading_deg": _heading(calibration.to_mm(sighting.axis)) if placed and sighting.axis is not None else None,
+        "heading_deg": _heading(calibration.to_mm(observation.axis))
+        if placed and observation.axis is not None
+        else None,
         "label": kind and kind.name,
         "sex": kind and kind.sex,
-        "size_mm": _size(sighting.box, calibration) if sized else None,
-        "reason": sighting.reason,
+        "size_mm": _size(observation.box, calibration) if sized else None,
+        "reason": observation.reason,
         "time": taken.isoformat(timespec="milliseconds"),
         "clock": round(frame.taken, 4),
-        "pixel": sighting.point.round(1).tolist(),
+        "pixel": observation.point.round(1).tolist(),
     }
     return result | _gate(kind.name if kind and placed else "unsure", point, sorting) if sorting else result
 
@@ -60,7 +62,7 @@ def _size(box: Array, calibration: Calibration) -> float:
     return round((math.dist(left, right) + math.dist(top, bottom)) / 2, 1)
 
 
-def _gate(name: str, point: Array, sorting: Sorting) -> Result:
+def _gate(name: str, point: Array, sorting: Sorting) -> LineResult:
     if not (gate := sorting.gates.get(name)):
         return {"gate": 0, "delay_ms": None}
     to_go = gate.at_mm - point @ rotation(sorting.belt_heading)[:, 0]

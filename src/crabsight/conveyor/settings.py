@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from crabsight.conveyor.frames import is_camera
+from crabsight.conveyor.sources import source_type
 from crabsight.core.errors import CrabsightError
 from crabsight.data.folder import read_text
-from crabsight.data.formats.sheet import MalformedError
+from crabsight.data.formats.raw import MalformedError
 
 Port = Annotated[int, Field(ge=0, le=65535)]  # 0 takes any that is free
 Positive = Annotated[float, Field(gt=0, lt=1e9)]
@@ -61,6 +61,15 @@ class LineSettings(_Table):
     def serves(self) -> bool:
         return self.modbus_port is not None or self.tcp_port is not None
 
+    @property
+    def uses_gateway(self) -> bool:
+        """Whether any protocol is turned on."""
+        return self.serves or self.mqtt is not None
+
+    @property
+    def is_live(self) -> bool:
+        return self.source is not None and source_type(self.source).is_live
+
     @field_validator("mqtt")
     @classmethod
     def _is_a_broker(cls, url: str | None) -> str | None:
@@ -109,8 +118,8 @@ def _read(file: Path) -> dict[str, Any]:
     if "json" in stored:
         stored["json_file"] = stored.pop("json")
     source = stored.get("source")
-    is_local = isinstance(source, str) and not is_camera(source)
-    for name in (*_PATHS, *["source"] * is_local):
+    is_local = isinstance(source, str) and source_type(source).is_path
+    for name in (*_PATHS, "source") if is_local else _PATHS:
         if isinstance(stored.get(name), str):
             stored[name] = str(file.parent / stored[name])
     return stored

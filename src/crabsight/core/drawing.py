@@ -36,7 +36,11 @@ def annotate(photo: Photo, found: Detections, class_names: Sequence[str], *, sco
             cv2.circle(canvas, marks[0], 2 * line + 1, (255, 60, 60), -1, cv2.LINE_AA)
     tagged = np.zeros(canvas.shape[:2], bool)
     for index, (x0, y0, _, y1) in enumerate(boxes):
-        text = found.labels[index] + "?" * bool(found.uncertain[index]) + f" {found.scores[index]:.2f}" * scores
+        text = (
+            found.labels[index]
+            + ("?" if found.uncertain[index] else "")
+            + (f" {found.scores[index]:.2f}" if scores else "")
+        )
         tag = _tag(text, colours[index], 6 * line + 1)
         height, width = tag.shape[:2]
         left = max(0, min(x0, canvas.shape[1] - width))

@@ -39,18 +39,18 @@ def ellipse(box: Array, count: int = 32) -> Array:
     return centres(box) + np.column_stack([np.cos(angles), np.sin(angles)]) * sides(box) / 2
 
 
-def overlaps(first: Array, second: Array) -> Array:
+def intersection_area(first: Array, second: Array) -> Array:
     """The area that each of (n, 4) boxes shares with each of (m, 4), as (n, m)."""
     # With the axis outermost: NumPy is several times slower over an innermost dimension of two.
-    one, other = first.T[:, :, None], np.ascontiguousarray(second.T)[:, None]
-    shared = np.minimum(one[2:], other[2:], order="C") - np.maximum(one[:2], other[:2], order="C")
+    rows, columns = first.T[:, :, None], np.ascontiguousarray(second.T)[:, None]
+    shared = np.minimum(rows[2:], columns[2:], order="C") - np.maximum(rows[:2], columns[:2], order="C")
     np.maximum(shared, 0, out=shared)
     return shared[0] * shared[1]
 
 
 def box_iou(first: Array, second: Array) -> Array:
     """Intersection over union of each of (n, 4) boxes with each of (m, 4), as (n, m)."""
-    shared = overlaps(first, second)
+    shared = intersection_area(first, second)
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)
 
 

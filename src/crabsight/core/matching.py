@@ -12,14 +12,14 @@ MATCH_IOU = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Pairing:
+class Matching:
     truth: Detections
     found: Detections
     partners: Array  # (found,) index of the true object that each detection covers, or -1
     ious: Array  # (found,) overlap with that object
 
     @classmethod
-    def of(cls, truth: Detections, found: Detections) -> "Pairing":
+    def of(cls, truth: Detections, found: Detections) -> "Matching":
         """Best score first, as COCO matches; what is left may then pair across classes."""
         overlap = box_iou(found.boxes, truth.boxes)
         partners, ious, free = np.full(len(found), -1), np.zeros(len(found)), np.ones(len(truth), bool)

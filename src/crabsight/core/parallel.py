@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int = 2) -> Iterator[Result]:
+def prefetch_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int = 2) -> Iterator[Result]:
     """Like `map`, but a few results are made in advance. Unlike `Executor.map`, only a few, so memory stays flat."""
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()

@@ -11,15 +11,15 @@ from itertools import chain, combinations
 from crabsight.core.arrays import Array
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, as_paths
-from crabsight.core.parallel import ahead
+from crabsight.core.parallel import prefetch_map
 from crabsight.core.photos import read_photo
 from crabsight.data.copies import THUMBNAIL_SIDE, find_copies, thumbnail
+from crabsight.data.formats.registry import FORMAT_NAMES
 from crabsight.data.groups import Groups, connect, group_photos
-from crabsight.data.labels import LabelledPhoto, keep_classes
+from crabsight.data.labels import LabelledPhoto, class_names, keep_classes
 from crabsight.data.problems import Problem, log_problems
 from crabsight.data.reader import Reading, read_dataset
 from crabsight.data.roles import class_from_name
-from crabsight.data.sheets import FORMATS
 
 MAX_CLASSES = 1000
 _RARE_BELOW = 10  # objects
@@ -36,7 +36,7 @@ class Audit:
 
     def only(self, classes: Sequence[str]) -> "Audit":
         """With every other class left out, unless `classes` is empty."""
-        present = sorted({one.label for photo in self.photos for one in photo.objects})
+        present = class_names(self.photos)
         if unknown := set(classes) - set(present):
             raise CrabsightError(f"No class is named {min(unknown)!r}. The labels have: {', '.join(present)}.")
         return replace(self, photos=keep_classes(self.photos, classes or present))
@@ -46,7 +46,7 @@ def audit(data: PathLike | Sequence[PathLike], reading: Reading | None = None) -
     reading = reading or Reading()
     dataset, where = read_dataset(data, reading), ", ".join(map(str, as_paths(data)))
     photos, thumbnails, problems = [], [], list(dataset.problems)
-    for photo, result in zip(dataset.photos, ahead(_thumbnail, dataset.photos), strict=True):
+    for photo, result in zip(dataset.photos, prefetch_map(_thumbnail, dataset.photos), strict=True):
         if isinstance(result, Problem):
             problems.append(result)
         else:
@@ -64,7 +64,9 @@ def load_checked(data: PathLike | Sequence[PathLike], reading: Reading | None = 
     log_problems(checked.problems)
     if not any(photo.objects for photo in checked.photos):
         where = ", ".join(map(str, as_paths(data)))
-        raise CrabsightError(f"{where}: no usable labelled photos. Give photos with labels in {', '.join(FORMATS)}.")
+        raise CrabsightError(
+            f"{where}: no usable labelled photos. Give photos with labels in {', '.join(FORMAT_NAMES)}."
+        )
     return checked
 
 
@@ -77,10 +79,10 @@ def _thumbnail(photo: LabelledPhoto) -> Array | Problem:
 
 
 def _class_problems(photos: Sequence[LabelledPhoto], where: str) -> Iterator[Problem]:
-    counts = Counter(one.label for photo in photos for one in photo.objects)
+    counts = Counter(shape.label for photo in photos for shape in photo.objects)
     if len(counts) > MAX_CLASSES:
         raise CrabsightError(f"{where}: {len(counts)} classes, over the limit of {MAX_CLASSES}. Merge their names.")
-    example = {one.label: photo.name for photo in reversed(photos) for one in photo.objects}
+    example = {shape.label: photo.name for photo in reversed(photos) for shape in photo.objects}
     for name, count in counts.items():
         if count < _RARE_BELOW:
             message = f"the class {name!r} has few objects ({count}). Label more, or correct it if it is a slip."
@@ -104,11 +106,13 @@ def _gbk_reading(name: str) -> str | None:
 
 def _look_alike(first: str, second: str) -> bool:
     plain = [re.sub(r"[\W_]", "", name.casefold()) for name in (first, second)]
-    one, other = class_from_name(first), class_from_name(second)
+    known, other = class_from_name(first), class_from_name(second)
     if plain[0] == plain[1]:
         return True
-    if one.role and other.role:  # male and female differ by two letters, and on purpose
-        return one.meaning == other.meaning and (one.sex is not None or plain[0].rstrip("s") == plain[1].rstrip("s"))
+    if known.role and other.role:  # male and female differ by two letters, and on purpose
+        return known.meaning == other.meaning and (
+            known.sex is not None or plain[0].rstrip("s") == plain[1].rstrip("s")
+        )
     if any(letter.isdigit() for letter in chain(*plain)):
         return False
     matcher = SequenceMatcher(None, plain[0], plain[1])

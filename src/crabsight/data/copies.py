@@ -105,7 +105,7 @@ def _same_picture(first: _Disc, second: _Disc) -> bool:
     if 1 <= difference / _MAX_LOCAL_DIFFERENCE < 3 and not (first.grey.all() and second.grey.all()):
         # The scale of a turned copy is only known to a few percent, which is enough to blur fine texture.
         zooms = (affine(linear * zoom, *centres) for zoom in (0.98, 1.02, 0.96, 1.04))
-        return any(_largest_difference(first.grey, second.grey, one) < _MAX_LOCAL_DIFFERENCE for one in zooms)
+        return any(_largest_difference(first.grey, second.grey, matrix) < _MAX_LOCAL_DIFFERENCE for matrix in zooms)
     return difference < _MAX_LOCAL_DIFFERENCE
 
 

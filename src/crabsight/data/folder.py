@@ -13,7 +13,7 @@ import charset_normalizer
 
 from crabsight.core.errors import CrabsightError, first_line
 from crabsight.core.files import files_under
-from crabsight.data.formats.sheet import MalformedError
+from crabsight.data.formats.raw import MalformedError
 
 MAX_LABEL_BYTES = 2**30
 MAX_ZIP_BYTES, MAX_ZIP_FILES = 50 * 2**30, 500_000
@@ -21,13 +21,13 @@ _UTF8_NAME_FLAG = 0x800
 
 
 @dataclass(frozen=True)
-class Folder:
+class DatasetFolder:
     root: Path  # where the files are, which for a zip is a temporary folder
     given: Path  # what the user called it
     only: Path | None = None  # the one label file to read, when the user named a file
 
     @classmethod
-    def open(cls, given: Path) -> "Folder":
+    def open(cls, given: Path) -> "DatasetFolder":
         if given.is_dir():
             return cls(given, given)
         if not given.exists():
@@ -52,7 +52,7 @@ def scratch_folder() -> Path:
     return folder
 
 
-def decode(data: bytes, encoding: str | None = None) -> str:
+def decode_text(data: bytes, encoding: str | None = None) -> str:
     """Text as Chinese and Western Windows save it, or in the one `encoding` given."""
     candidates = [encoding] if encoding else ["utf_8", "gb18030", "utf_16"]  # UTF-16 counts only with its mark
     match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=100).best()
@@ -65,7 +65,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     try:
         if path.stat().st_size > MAX_LABEL_BYTES:
             raise MalformedError("it is over 1 GiB")
-        return decode(path.read_bytes(), encoding)
+        return decode_text(path.read_bytes(), encoding)
     except OSError as error:
         raise MalformedError(f"it cannot be opened ({error.strerror})") from None
 
@@ -80,7 +80,7 @@ def _unpack(archive: Path) -> Path:
                 raise CrabsightError(f"{archive}: too large to unpack here. Unpack it yourself and give the folder.")
             for member in members:
                 if not member.flag_bits & _UTF8_NAME_FLAG and not member.filename.isascii():
-                    member.filename = decode(member.orig_filename.encode("cp437"))  # Windows zips in its code page
+                    member.filename = decode_text(member.orig_filename.encode("cp437"))  # Windows zips in its code page
                 name = PureWindowsPath(member.filename)
                 if name.anchor or ".." in name.parts:
                     raise CrabsightError(f"{archive}: {member.filename!r} points outside the zip. Make the zip again.")

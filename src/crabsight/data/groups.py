@@ -42,13 +42,13 @@ def group_photos(photos: Sequence[LabelledPhoto], copies: Iterable[tuple[int, in
     links = list(copies)
     identities: list[Keys]
     if group_by == "auto":
-        classes = {one.label.casefold() for photo in photos for one in photo.objects}
+        classes = {shape.label.casefold() for photo in photos for shape in photo.objects}
         plain = [without_layout(photo.name) for photo in photos]
         clips, runs_of_frames = _clips(plain)
         identities = [_animal_folders(plain, classes), clips]
         # A mere namesake in another split is another photo, but a marked copy is not.
         marked = [
-            (one.parent, _original_stem(one)) if _COPY_MARK.search(one.stem.casefold()) else None for one in plain
+            (path.parent, _original_stem(path)) if _COPY_MARK.search(path.stem.casefold()) else None for path in plain
         ]
         namesakes = [(path.parent, _original_stem(path)) for path in paths]
         links += [*_links(marked), *_links(namesakes), *_links(runs_of_frames), *_bursts(photos)]
@@ -103,7 +103,9 @@ def _animal_folders(paths: Sequence[PurePosixPath], classes: set[str]) -> Keys:
     keys: Keys = [None] * len(paths)
     for depth in range(1, max((len(path.parts) for path in paths), default=0)):
         keys = _telling([animal(path.parts[:-1][:depth]) for path in paths])
-        if len(set(keys) - {None}) >= _MANY_FOLDERS and keys.count(None) == [len(one.parts) for one in paths].count(1):
+        if len(set(keys) - {None}) >= _MANY_FOLDERS and keys.count(None) == [len(path.parts) for path in paths].count(
+            1
+        ):
             break
     return keys
 

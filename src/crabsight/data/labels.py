@@ -1,6 +1,6 @@
 """Labelled photos, whichever tool labelled them."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -51,16 +51,28 @@ class LabelledPhoto:
     def truth(self) -> Detections:
         """The labels as a perfect detector would report them."""
         count, missing = len(self.objects), (np.nan, np.nan)
-        boxes = np.array([one.box for one in self.objects], float).reshape(count, 4)
-        points = [[one.points.get(name, missing) for name in POINT_NAMES] for one in self.objects]
+        boxes = np.array([shape.box for shape in self.objects], float).reshape(count, 4)
+        points = [[shape.points.get(name, missing) for name in POINT_NAMES] for shape in self.objects]
         return Detections(
             boxes=boxes.clip(0, (self.width, self.height) * 2),
             scores=np.ones(count),
-            labels=np.array([one.label for one in self.objects], str),
+            labels=np.array([shape.label for shape in self.objects], str),
             points=np.array(points, float).reshape(count, len(POINT_NAMES), 2),
             uncertain=np.zeros(count, bool),
         )
 
 
 def keep_classes(photos: Iterable[LabelledPhoto], names: Container[str]) -> list[LabelledPhoto]:
-    return [replace(photo, objects=tuple(one for one in photo.objects if one.label in names)) for photo in photos]
+    return [replace(photo, objects=tuple(shape for shape in photo.objects if shape.label in names)) for photo in photos]
+
+
+def spread(photos: Sequence[LabelledPhoto], count: int) -> Sequence[LabelledPhoto]:
+    """At most `count` photos, from the fullest to the emptiest."""
+    if count >= len(photos):
+        return photos
+    ranked = sorted(photos, key=lambda photo: -len(photo.objects))
+    return [ranked[index] for index in np.linspace(0, len(photos) - 1, count, dtype=int)]
+
+
+def class_names(photos: Iterable[LabelledPhoto]) -> list[str]:
+    return sorted({labelled.label for photo in photos for labelled in photo.objects})

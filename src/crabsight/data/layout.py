@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 import yaml
 
 from crabsight.core.photos import PHOTO_SUFFIXES
-from crabsight.data.folder import Folder, read_text
-from crabsight.data.formats.sheet import MalformedError, Sheet
+from crabsight.data.folder import DatasetFolder, read_text
+from crabsight.data.formats.raw import MalformedError, RawAnnotation
 from crabsight.data.labels import Split
 
 _LAYOUT_FOLDER = re.compile(
@@ -31,7 +31,7 @@ def split_named(name: str) -> Split | None:
 def without_layout(name: str) -> PurePosixPath:
     """A photo's name without the folders that only lay a dataset out, such as train/images."""
     *folders, file = PurePosixPath(name).parts
-    return PurePosixPath(*(one for one in folders if not is_layout_folder(one)), file)
+    return PurePosixPath(*(folder for folder in folders if not is_layout_folder(folder)), file)
 
 
 def is_layout_folder(name: str) -> bool:
@@ -41,12 +41,12 @@ def is_layout_folder(name: str) -> bool:
 class Layout:
     """Splits from folder names, a data.yaml, lists such as ImageSets/Main/val.txt, or the names of COCO files."""
 
-    def __init__(self, folder: Folder, encoding: str | None) -> None:
+    def __init__(self, folder: DatasetFolder, encoding: str | None) -> None:
         self._root = folder.root
         self._listed: dict[tuple[str, ...], Split] = {}  # by every ending of a listed path
         self._declared: dict[Path, set[Split]] = defaultdict(set)  # by every folder that a data.yaml may mean
         # VOC's other image sets (Layout, Segmentation) split the same photos differently: Main has the last word.
-        for path in sorted(folder.files, key=lambda one: (one.parent.name == "Main", "train" not in one.name)):
+        for path in sorted(folder.files, key=lambda file: (file.parent.name == "Main", "train" not in file.name)):
             with suppress(MalformedError, yaml.YAMLError):  # then it declares nothing; a class list is reported later
                 if path.suffix.lower() == ".txt" and (split := split_named(path.stem)):
                     for line in read_text(path, encoding).splitlines():
@@ -63,14 +63,14 @@ class Layout:
                 for start in range(len(parts)):
                     self._declared[home.joinpath(*parts[start:])].add(split)
 
-    def split_of(self, name: str, sheet: Sheet) -> Split | None:
+    def split_of(self, name: str, raw: RawAnnotation) -> Split | None:
         """`name` is the photo's path within its folder."""
-        folders = (*sheet.file.relative_to(self._root).parts[:-1], *Path(name).parts[:-1])
+        folders = (*raw.file.relative_to(self._root).parts[:-1], *Path(name).parts[:-1])
         by_folder = (split_named(part) for part in reversed(folders))
         declared = (self._declared.get(parent, set()) for parent in (self._root / name).parents)
         by_yaml = (min(splits) for splits in declared if len(splits) == 1)
         by_list = (self._listed.get(ending) for ending in endings(name))
-        by_file = (split_named(word) for word in re.split(r"[-_.]", sheet.file.stem) if sheet.shared)
+        by_file = (split_named(word) for word in re.split(r"[-_.]", raw.file.stem) if raw.shared)
         return next(filter(None, chain(by_folder, by_list, by_file, by_yaml)), None)
 
 

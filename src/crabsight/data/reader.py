@@ -9,16 +9,17 @@ from pathlib import Path
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, as_paths, write_file
 from crabsight.core.photos import read_header
-from crabsight.data.folder import Folder, scratch_folder
+from crabsight.data.coordinates import place
+from crabsight.data.folder import DatasetFolder, scratch_folder
 from crabsight.data.formats.labelme import UNCHECKED_FLAG
-from crabsight.data.formats.sheet import MalformedError, Sheet
+from crabsight.data.formats.raw import MalformedError, RawAnnotation
+from crabsight.data.formats.registry import FORMAT_NAMES
+from crabsight.data.label_files import LabelFileReader
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.layout import Layout
-from crabsight.data.pairing import PhotoIndex
-from crabsight.data.placing import place
+from crabsight.data.photo_index import PhotoIndex
 from crabsight.data.problems import Problem
-from crabsight.data.sheets import FORMATS, SheetReader
-from crabsight.data.split_file import SPLIT_FILE, read_split_file, recall
+from crabsight.data.split_file import SPLIT_FILE, lookup_splits, read_split_file
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,10 @@ def read_dataset(data: PathLike | Sequence[PathLike], reading: Reading | None = 
         codecs.lookup(reading.encoding or "utf-8")
     except LookupError:
         raise CrabsightError(f"There is no encoding {reading.encoding!r}. Try utf-8 or gbk.") from None
-    index = PhotoIndex(Folder.open(Path(reading.images))) if reading.images else None
+    index = PhotoIndex(DatasetFolder.open(Path(reading.images))) if reading.images else None
     sources = list(dict.fromkeys(as_paths(data)))
     for given, prefix in zip(sources, _prefixes(sources), strict=True):
-        folder, start = Folder.open(given), len(dataset.photos)
+        folder, start = DatasetFolder.open(given), len(dataset.photos)
         _FolderReader(folder, index or PhotoIndex(folder), reading, dataset).read()
         photos = dataset.photos[start:]
         for file in [] if reading.split_file else folder.files:
@@ -64,9 +65,11 @@ def _as_recorded(photos: list[LabelledPhoto], file: Path, within: Path, problems
     """Give the photos in the sub-folder `within` the splits that `file` records."""
     stored = read_split_file(file)
     names = {
-        one: Path(one.name).relative_to(within).as_posix() for one in photos if Path(one.name).is_relative_to(within)
+        photo: Path(photo.name).relative_to(within).as_posix()
+        for photo in photos
+        if Path(photo.name).is_relative_to(within)
     }
-    splits = dict(zip(names, recall(stored, list(names.values())), strict=True))
+    splits = dict(zip(names, lookup_splits(stored, list(names.values())), strict=True))
     known = sum(split is not None for split in splits.values())
     if stored and splits and not known:
         raise CrabsightError(f"{file}: none of its photos are here. Restore their names, or delete it and split again.")
@@ -88,34 +91,34 @@ def _prefixes(sources: Sequence[Path]) -> list[str]:
 
 
 class _FolderReader:
-    def __init__(self, folder: Folder, index: PhotoIndex, reading: Reading, dataset: Dataset) -> None:
+    def __init__(self, folder: DatasetFolder, index: PhotoIndex, reading: Reading, dataset: Dataset) -> None:
         self._folder, self._index, self._dataset = folder, index, dataset
-        self._sheets = SheetReader(folder, set(index.by_stem), reading.encoding, dataset.problems)
+        self._label_files = LabelFileReader(folder, set(index.by_stem), reading.encoding, dataset.problems)
         self._layout = Layout(folder, reading.encoding)
         self._scratch: Path | None = None
 
     def read(self) -> None:
-        claims: dict[Path, list[tuple[tuple[bool, int, int], Sheet]]] = defaultdict(list)
+        claims: dict[Path, list[tuple[tuple[bool, int, int], RawAnnotation]]] = defaultdict(list)
         mentioned = set()
-        for format_name, sheet in self._sheets:
+        for format_name, raw in self._label_files:
             self._dataset.formats.add(format_name)
-            rank, photos = self._index.candidates(sheet, self._folder.root)
+            rank, photos = self._index.candidates(raw, self._folder.root)
             mentioned.update(photos)
             if len(photos) == 1:
-                claims[photos[0]].append(((sheet.unchecked, FORMATS.index(format_name), rank), sheet))
+                claims[photos[0]].append(((raw.unchecked, FORMAT_NAMES.index(format_name), rank), raw))
             elif photos:
                 both = " or ".join(map(self._index.folder.shown, photos[:2]))
-                self._error("ambiguous photo", sheet.file, f"may be about {both}. Rename one of them.")
+                self._error("ambiguous photo", raw.file, f"may be about {both}. Rename one of them.")
             else:
-                self._add_without_photo(sheet)
+                self._add_without_photo(raw)
         for photo, rivals in sorted(claims.items()):
-            best, *others = (sheet for _, sheet in sorted(rivals, key=lambda claim: claim[0]))
+            best, *others = (raw for _, raw in sorted(rivals, key=lambda claim: claim[0]))
             for other in others:
                 message = f"not used, because {self._folder.shown(best.file)} labels {photo.name} too. Keep only one."
                 self._warn("second label file", other.file, message)
             self._add(photo, photo.relative_to(self._index.folder.root).as_posix(), best)
 
-        damaged = {path.stem.casefold() for path in self._sheets.malformed}
+        damaged = {path.stem.casefold() for path in self._label_files.malformed}
         if damaged - self._index.by_stem.keys():
             message = "is in no readable label file and is left out. Mend the malformed file first."
         else:
@@ -124,44 +127,44 @@ class _FolderReader:
             if photo not in mentioned and photo.stem.casefold() not in damaged:
                 self._warn("unlabelled photo", photo, message)
 
-    def _add(self, photo: Path, name: str, sheet: Sheet) -> None:
-        if sheet.unchecked:
-            outcome = "used as they are" if sheet.shapes else "none, so the photo is left out"
+    def _add(self, photo: Path, name: str, raw: RawAnnotation) -> None:
+        if raw.unchecked:
+            outcome = "used as they are" if raw.shapes else "none, so the photo is left out"
             remedy = f"Correct them in Labelme and untick the flag {UNCHECKED_FLAG!r}."
-            self._warn("unchecked proposal", sheet.file, f"a model proposed these labels ({outcome}). {remedy}")
-            if not sheet.shapes:
+            self._warn("unchecked proposal", raw.file, f"a model proposed these labels ({outcome}). {remedy}")
+            if not raw.shapes:
                 return
         try:
             header = read_header(photo)
-            objects = place(sheet, header, lambda kind, message: self._warn_about(sheet, kind, message))
+            objects = place(raw, header, lambda kind, message: self._warn_about(raw, kind, message))
         except CrabsightError as error:
             self._error("unreadable photo", photo, str(error).removeprefix(f"{photo}: "))
         except MalformedError as error:
-            self._error("wrong size", sheet.file, f"{photo.name}: {error}. Label this copy, or restore the original.")
+            self._error("wrong size", raw.file, f"{photo.name}: {error}. Label this copy, or restore the original.")
         else:
-            split = self._layout.split_of(name, sheet)
+            split = self._layout.split_of(name, raw)
             self._dataset.photos.append(
-                LabelledPhoto(photo, objects=objects, split=split, name=name, unchecked=sheet.unchecked, **vars(header))
+                LabelledPhoto(photo, objects=objects, split=split, name=name, unchecked=raw.unchecked, **vars(header))
             )
 
-    def _add_without_photo(self, sheet: Sheet) -> None:
-        if sheet.embedded:
+    def _add_without_photo(self, raw: RawAnnotation) -> None:
+        if raw.embedded:
             self._scratch = self._scratch or scratch_folder()
-            name = sheet.file.relative_to(self._folder.root).with_suffix(".jpg")
+            name = raw.file.relative_to(self._folder.root).with_suffix(".jpg")
             try:
-                write_file(self._scratch / name, sheet.embedded())
+                write_file(self._scratch / name, raw.embedded())
             except (ValueError, TypeError):
-                self._error("malformed", sheet.file, "'imageData' is damaged. Put the photo beside this file.")
+                self._error("malformed", raw.file, "'imageData' is damaged. Put the photo beside this file.")
             else:
-                self._add(self._scratch / name, name.as_posix(), sheet)
+                self._add(self._scratch / name, name.as_posix(), raw)
             return
-        wanted = sheet.photo_name or f"{sheet.file.stem}.*"
+        wanted = raw.photo_name or f"{raw.file.stem}.*"
         self._error(
-            "missing photo", sheet.file, f"its photo {wanted} is missing. Add it, or give its folder as --images."
+            "missing photo", raw.file, f"its photo {wanted} is missing. Add it, or give its folder as --images."
         )
 
-    def _warn_about(self, sheet: Sheet, kind: str, message: str) -> None:
-        self._warn(kind, sheet.file, f"{sheet.photo_name}: {message}" if sheet.shared else message)
+    def _warn_about(self, raw: RawAnnotation, kind: str, message: str) -> None:
+        self._warn(kind, raw.file, f"{raw.photo_name}: {message}" if raw.shared else message)
 
     def _warn(self, kind: str, file: Path, message: str) -> None:
         self._dataset.problems.append(Problem("warning", kind, self._shown(file), message))

@@ -8,7 +8,7 @@ from typing import Any
 
 from crabsight.core.classes import POINT_NAMES, ObjectClass
 from crabsight.core.errors import CrabsightError
-from crabsight.core.geometry import areas, overlaps
+from crabsight.core.geometry import areas, intersection_area
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 
 _FIELDS = {
@@ -36,9 +36,9 @@ def infer_classes(
     photos: Sequence[LabelledPhoto], overrides: Mapping[str, str] | None = None
 ) -> tuple[ObjectClass, ...]:
     """Classes in order of name."""
-    objects = [one for photo in photos for one in photo.objects]
-    names = sorted({one.label for one in objects})
-    with_point = {(one.label, name) for one in objects for name in one.points}
+    objects = [shape for photo in photos for shape in photo.objects]
+    names = sorted({shape.label for shape in objects})
+    with_point = {(shape.label, name) for shape in objects for name in shape.points}
     grouped = _roles_from_groups(photos)
     classes = []
     for name in names:
@@ -51,11 +51,13 @@ def infer_classes(
 
 def with_roles(classes: Sequence[ObjectClass], overrides: Mapping[str, str]) -> tuple[ObjectClass, ...]:
     """An override reads like "body,female,precocious", or "none" for no role."""
-    names = [one.name for one in classes]
+    names = [object_class.name for object_class in classes]
     if unknown := set(overrides) - set(names):
         raise CrabsightError(f"No class is named {min(unknown)!r}. The classes are: {', '.join(names)}.")
     changed = {name: _with_traits(name, _override_traits(name, text)) for name, text in overrides.items()}
-    return tuple(replace(changed.get(one.name, one), points=one.points) for one in classes)
+    return tuple(
+        replace(changed.get(object_class.name, object_class), points=object_class.points) for object_class in classes
+    )
 
 
 def class_from_name(name: str) -> ObjectClass:
@@ -68,7 +70,7 @@ def class_from_name(name: str) -> ObjectClass:
     if "part" in traits:
         return ObjectClass(name, "part")
     sex_shows = {"female", "male"} & set(traits)
-    return _with_traits(name, [*["underside"] * bool(sex_shows), *traits])
+    return _with_traits(name, ["underside", *traits] if sex_shows else traits)
 
 
 def _with_traits(name: str, traits: Sequence[str]) -> ObjectClass:
@@ -88,14 +90,14 @@ def _roles_from_groups(photos: Iterable[LabelledPhoto]) -> dict[str, str]:
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for photo in photos:
         groups: dict[object, list[LabelledObject]] = defaultdict(list)
-        for one in photo.objects:
-            groups[one.group].append(one)
+        for shape in photo.objects:
+            groups[shape.group].append(shape)
         groups.pop(None, None)
         for members in groups.values():
-            body, *rest = sorted(members, key=lambda one: -float(areas(one.box)))
-            for one in rest:
-                inside = overlaps(body.box[None], one.box[None]).item() > 0.5 * areas(one.box)
-                if inside and one.label != body.label and areas(one.box) < 0.7 * areas(body.box):
+            body, *rest = sorted(members, key=lambda shape: -float(areas(shape.box)))
+            for shape in rest:
+                inside = intersection_area(body.box[None], shape.box[None]).item() > 0.5 * areas(shape.box)
+                if inside and shape.label != body.label and areas(shape.box) < 0.7 * areas(body.box):
                     votes[body.label]["body"] += 1
-                    votes[one.label]["part"] += 1
+                    votes[shape.label]["part"] += 1
     return {name: counts.most_common(1)[0][0] for name, counts in votes.items()}

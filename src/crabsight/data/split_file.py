@@ -9,7 +9,7 @@ from typing import TypeVar, get_args
 from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import write_file
 from crabsight.data.folder import read_text
-from crabsight.data.formats.sheet import MalformedError
+from crabsight.data.formats.raw import MalformedError
 from crabsight.data.labels import Split
 from crabsight.data.layout import endings
 
@@ -34,7 +34,7 @@ def read_split_file(path: Path) -> dict[str, Split]:
         raise CrabsightError(f"{path}: not a readable split file. Make it again with `crabsight data split`.") from None
 
 
-def recall(stored: Mapping[str, Place], names: Sequence[str]) -> list[Place | None]:
+def lookup_splits(stored: Mapping[str, Place], names: Sequence[str]) -> list[Place | None]:
     """The stored place of each photo.
 
     One that has moved, say into its animal's folder or a zip's top folder, is known by the longest ending that it

@@ -9,7 +9,7 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
-from crabsight.runtime.decode import MAX_DETECTIONS
+from crabsight.runtime.postprocess import MAX_DETECTIONS
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
@@ -103,8 +103,10 @@ def rank(truths: Sequence[Detections], found: Sequence[Detections]) -> dict[str,
     def entries(photos: Sequence[Detections]) -> list[dict[str, Any]]:
         return [
             {"image_id": image, "category_id": ids[label], "bbox": [x0, y0, x1 - x0, y1 - y0], "score": score}
-            for image, one in enumerate(photos, 1)
-            for label, (x0, y0, x1, y1), score in zip(one.labels, one.boxes.tolist(), one.scores.tolist(), strict=True)
+            for image, detections in enumerate(photos, 1)
+            for label, (x0, y0, x1, y1), score in zip(
+                detections.labels, detections.boxes.tolist(), detections.scores.tolist(), strict=True
+            )
             if label in ids
         ]
 
@@ -112,8 +114,8 @@ def rank(truths: Sequence[Detections], found: Sequence[Detections]) -> dict[str,
         "images": [{"id": image, "width": 1, "height": 1, "file_name": ""} for image in range(1, len(truths) + 1)],
         "categories": [{"id": index, "name": name} for name, index in ids.items()],
         "annotations": [
-            one | {"id": index, "iscrowd": 0, "area": one["bbox"][2] * one["bbox"][3]}
-            for index, one in enumerate(entries(truths), 1)
+            entry | {"id": index, "iscrowd": 0, "area": entry["bbox"][2] * entry["bbox"][3]}
+            for index, entry in enumerate(entries(truths), 1)
         ],
     }
     # COCO's limit keeps figures comparable with published ones, but would cap recall in a fuller photo.
@@ -125,7 +127,7 @@ def rank(truths: Sequence[Detections], found: Sequence[Detections]) -> dict[str,
 def best_threshold(rankings: Sequence[Ranking]) -> float:
     """The middle of the scores whose F1 is within 0.01 of the best, which is steadier than the best itself."""
     thresholds = np.linspace(0.05, 0.9, 86)
-    right = sum((one.scores[one.hits[0]] >= thresholds[:, None]).sum(axis=1) for one in rankings)
-    reported = sum((one.scores >= thresholds[:, None]).sum(axis=1) for one in rankings)
-    f1 = 2 * np.asarray(right) / (reported + sum(one.objects.sum() for one in rankings))
+    right = sum((ranking.scores[ranking.hits[0]] >= thresholds[:, None]).sum(axis=1) for ranking in rankings)
+    reported = sum((ranking.scores >= thresholds[:, None]).sum(axis=1) for ranking in rankings)
+    f1 = 2 * np.asarray(right) / (reported + sum(ranking.objects.sum() for ranking in rankings))
     return round(float(np.median(thresholds[f1 >= f1.max() - 0.01])), 2)

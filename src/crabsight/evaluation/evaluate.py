@@ -37,8 +37,8 @@ def evaluate(
     if not photos:
         raise CrabsightError(f"The data has no {split!r} split. Choose train, valid, test or all.")
 
-    known = {one.name for one in detector.info.classes}
-    labelled = {one.label for photo in photos for one in photo.objects}
+    known = {object_class.name for object_class in detector.info.classes}
+    labelled = {shape.label for photo in photos for shape in photo.objects}
     if not known & labelled:
         raise CrabsightError(f"The labels have none of the model's classes ({', '.join(sorted(known))}). Rename them.")
     for left_out, reason in ((labelled - known, "the model lacks"), (known - labelled, "the labels lack")):

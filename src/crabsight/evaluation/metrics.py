@@ -10,14 +10,14 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
-from crabsight.core.matching import Pairing
-from crabsight.core.parallel import ahead
+from crabsight.core.matching import Matching
+from crabsight.core.parallel import prefetch_map
 from crabsight.core.photos import Photo, read_photo
 from crabsight.data.labels import LabelledPhoto
 from crabsight.evaluation.average_precision import Ranking, mean_over_classes, rank, resampled_photos
 from crabsight.runtime.model_info import ModelInfo
 
-Finder: TypeAlias = Callable[[Photo, float], Detections]  # a photo and a minimum score
+Predict: TypeAlias = Callable[[Photo, float], Detections]  # a photo and a minimum score
 
 MIN_SCORE = 0.001  # AP needs the whole ranking
 _POINT_ERRORS = ("hinge_pixels", "tip_pixels", "hinge_percent", "tip_percent", "heading_degrees")
@@ -32,43 +32,43 @@ class Evaluation:
     threshold: float
 
     @classmethod
-    def run(cls, find: Finder, info: ModelInfo, photos: Sequence[LabelledPhoto]) -> "Evaluation":
-        return cls.of(find, photos, info.framing.decode_size, info.threshold)
+    def run(cls, predict: Predict, info: ModelInfo, photos: Sequence[LabelledPhoto]) -> "Evaluation":
+        return cls.of(predict, photos, info.preprocess.decode_size, info.threshold)
 
     @classmethod
     def of(
-        cls, find: Finder, photos: Sequence[LabelledPhoto], decode_size: int, threshold: float = 0.5
+        cls, predict: Predict, photos: Sequence[LabelledPhoto], decode_size: int, threshold: float = 0.5
     ) -> "Evaluation":
-        decoded = ahead(lambda photo: read_photo(photo.path, decode_size), photos)
-        return cls(photos, [find(photo, MIN_SCORE) for photo in decoded], threshold)
+        decoded = prefetch_map(lambda photo: read_photo(photo.path, decode_size), photos)
+        return cls(photos, [predict(photo, MIN_SCORE) for photo in decoded], threshold)
 
     @cached_property
     def rankings(self) -> dict[str, Ranking]:
         return rank([photo.truth for photo in self.photos], self.found)
 
     @cached_property
-    def pairings(self) -> list[Pairing]:
+    def matchings(self) -> list[Matching]:
         """At the threshold. Classes that nobody labelled in these photos are not held against the model."""
         return [
-            Pairing.of(photo.truth, found[(found.scores >= self.threshold) & np.isin(found.labels, [*self.rankings])])
+            Matching.of(photo.truth, found[(found.scores >= self.threshold) & np.isin(found.labels, [*self.rankings])])
             for photo, found in zip(self.photos, self.found, strict=True)
         ]
 
     @cached_property
     def confusion(self) -> Counter[tuple[str | None, str | None]]:
-        return Counter(outcome for pairing in self.pairings for outcome in pairing.outcomes)
+        return Counter(outcome for matching in self.matchings for outcome in matching.outcomes)
 
     @cached_property
-    def precisions(self) -> Array:
+    def ap(self) -> Array:
         """(1 + classes, 10): AP at each IoU threshold, for the mean over classes and then for each."""
-        return self._precisions(None)[:, 0]
+        return self._ap(None)[:, 0]
 
     @cached_property
-    def resampled_precisions(self) -> Array:
+    def resampled_ap(self) -> Array:
         """(1 + classes, draws, 10): the same for each bootstrap draw of the photos."""
-        return self._precisions(resampled_photos(len(self.photos)))
+        return self._ap(resampled_photos(len(self.photos)))
 
-    def _precisions(self, weights: Array | None) -> Array:
+    def _ap(self, weights: Array | None) -> Array:
         by_class = [ranking.average_precision(weights) for ranking in self.rankings.values()]
         return 100 * np.array([mean_over_classes(by_class), *by_class])
 
@@ -78,10 +78,10 @@ class Evaluation:
         overall, *by_class = (
             self._counts(chosen) | _precision_figures(values, draws)
             for chosen, values, draws in zip(
-                [names, *([name] for name in names)], self.precisions, self.resampled_precisions, strict=True
+                [names, *([name] for name in names)], self.ap, self.resampled_ap, strict=True
             )
         )
-        errors = np.concatenate([pairing.point_errors() for pairing in self.pairings])
+        errors = np.concatenate([matching.point_errors() for matching in self.matchings])
         return {
             "photos": len(self.photos),
             "threshold": self.threshold,

@@ -8,12 +8,11 @@ import numpy as np
 
 from crabsight.core.drawing import side_by_side
 from crabsight.core.fonts import drawable
-from crabsight.core.matching import Pairing
+from crabsight.core.matching import Matching
 from crabsight.core.photos import read_photo
 from crabsight.core.plots import picture_of, plotting
 from crabsight.core.report import Picture, Section
 from crabsight.evaluation.metrics import Evaluation
-from crabsight.evaluation.tables import accuracy_table, points_table
 from crabsight.runtime.model_info import ModelInfo
 
 _GALLERY_SIZE, _GALLERY_SIDE = 12, 400
@@ -40,8 +39,8 @@ def result_sections(evaluation: Evaluation, summary: dict[str, Any], about: str)
 def model_sections(info: ModelInfo) -> list[Section]:
     history = info.trained_on.get("history")
     facts: dict[str, object] = {
-        "Classes": "; ".join(f"{one.name} ({one.describe()})" for one in info.classes),
-        "Input": info.framing.describe(),
+        "Classes": "; ".join(f"{object_class.name} ({object_class.describe()})" for object_class in info.classes),
+        "Input": info.preprocess.describe(),
         "Precision": info.precision,
     }
     facts |= {
@@ -88,25 +87,42 @@ def _training_curves(history: Sequence[dict[str, Any]]) -> Picture:
 
 
 def _gallery(evaluation: Evaluation) -> Section:
-    worst = sorted(zip(evaluation.pairings, evaluation.photos, strict=True), key=lambda pair: -pair[0].badness)
+    worst = sorted(zip(evaluation.matchings, evaluation.photos, strict=True), key=lambda pair: -pair[0].badness)
     names, pictures = list(evaluation.rankings), []
-    for pairing, labelled in worst[:_GALLERY_SIZE]:
-        if pairing.badness > 0:
+    for matching, labelled in worst[:_GALLERY_SIZE]:
+        if matching.badness > 0:
             photo = read_photo(labelled.path, _GALLERY_SIDE).shrunk(_GALLERY_SIDE)
-            pair = side_by_side(photo, pairing.truth, pairing.found, names)
-            pictures.append(Picture.of(pair, f"{labelled.name}: {_what_went_wrong(pairing)}"))
+            pair = side_by_side(photo, matching.truth, matching.found, names)
+            pictures.append(Picture.of(pair, f"{labelled.name}: {_what_went_wrong(matching)}"))
     return Section("Worst mistakes", "Labels on the left, the model on the right.", pictures=pictures)
 
 
-def _what_went_wrong(pairing: Pairing) -> str:
+def _what_went_wrong(matching: Matching) -> str:
     faults = Counter(
         f"false {reported}"
         if true is None
         else f"missed {true}"
         if reported is None
         else f"{true} taken for {reported}"
-        for true, reported in pairing.outcomes
+        for true, reported in matching.outcomes
         if true != reported
     )
-    listed = ", ".join(fault + f" ({count})" * (count > 1) for fault, count in faults.most_common())
-    return listed or f"no mistake; the loosest box has IoU {pairing.ious.min():.2f}"
+    listed = ", ".join(f"{fault} ({count})" if count > 1 else fault for fault, count in faults.most_common())
+    return listed or f"no mistake; the loosest box has IoU {matching.ious.min():.2f}"
+
+
+def accuracy_table(summary: dict[str, Any]) -> list[list[str]]:
+    rows = [["Class", "Objects", "Precision", "Recall", "F1", "AP50", "AP75", "AP"]]
+    for name, figures in [*summary["classes"].items(), ("All classes", summary["all"])]:
+        rates = [f"{figures[key]:.1f}" for key in ("precision", "recall", "F1")]
+        spans = ["{:.1f} ({:.0f}-{:.0f})".format(figures[key], *figures[f"{key}_interval"]) for key in rows[0][5:]]
+        rows.append([name, str(figures["objects"]), *rates, *spans])
+    return rows
+
+
+def points_table(summary: dict[str, Any]) -> list[list[str]]:
+    rows = [
+        [name.replace("_", ", ").capitalize(), str(error["count"]), f"{error['median']:.1f}", f"{error['p95']:.1f}"]
+        for name, error in summary["points"].items()
+    ]
+    return [["Error", "Objects", "Median", "95th percentile"], *rows] if rows else []

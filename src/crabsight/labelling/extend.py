@@ -11,11 +11,11 @@ from crabsight.core.classes import ObjectClass
 from crabsight.core.files import PathLike, require_empty
 from crabsight.core.geometry import box_iou
 from crabsight.data.audit import load_checked
-from crabsight.data.convert import copy_photos
 from crabsight.data.formats.labelme import save_labelme
+from crabsight.data.formats.writing import copy_photos
 from crabsight.data.labels import LabelledObject
 from crabsight.data.reader import Reading
-from crabsight.labelling.comparing import Comparer
+from crabsight.labelling.renaming import RenamedDetections
 from crabsight.labelling.shapes import as_objects, grouped
 from crabsight.runtime.detector import Detector
 
@@ -35,9 +35,9 @@ def extend_labels(
     """
     detector = Detector.of(model)
     require_empty(Path(out))
-    comparer = Comparer(copy_photos(load_checked(data, reading).photos, Path(out)), detector)
-    classes, results = comparer.modelled | comparer.labelled, []
-    for photo, found in comparer:
+    predictions = RenamedDetections(copy_photos(load_checked(data, reading).photos, Path(out)), detector)
+    classes, results = predictions.modelled | predictions.labelled, []
+    for photo, found in predictions:
         objects, added = _merged(photo.objects, as_objects(found), classes)
         extended = replace(photo, objects=grouped(objects, classes), unchecked=photo.unchecked or bool(added))
         save_labelme(extended, photo.path)
@@ -52,10 +52,10 @@ def _merged(
     objects, added = list(own), list[str]()
     for new in proposed:
         fits = np.zeros(len(own) + 1)  # one spare, for a photo without labels
-        for row, one in enumerate(own):
-            overlap = box_iou(one.box[None], new.box[None]).item()
+        for row, shape in enumerate(own):
+            overlap = box_iou(shape.box[None], new.box[None]).item()
             # Names that tell no role, such as A or B, can only be matched by where they lie.
-            if one.label == new.label or classes[one.label].role == classes[new.label].role or overlap > 0.5:
+            if shape.label == new.label or classes[shape.label].role == classes[new.label].role or overlap > 0.5:
                 fits[row] = overlap
         if fits[row := int(fits.argmax())] < _SAME_OBJECT_IOU:
             objects.append(new)

@@ -60,7 +60,7 @@ def label(
 
 def _labelled_photos(folder: Path, *, whole: bool) -> set[Path]:
     """Photos in `folder` with labels in a labels/ or Annotations/ folder nearby or, if `whole`, anywhere within."""
-    places = [folder] * whole + [
+    places = ([folder] if whole else []) + [
         child
         for above in folder.resolve().parents[:_LEVELS_ABOVE]
         for name in ("labels", "Annotations", "annotations")
@@ -103,7 +103,10 @@ def _has_labels(photo: Path) -> bool:
 def _propose(path: Path, detector: Detector) -> dict[str, Any]:
     info, header = detector.info, read_header(path)
     found = detector(path, info.threshold / 2)
-    objects = grouped(as_objects(found[found.scores >= info.threshold]), {one.name: one for one in info.classes})
+    objects = grouped(
+        as_objects(found[found.scores >= info.threshold]),
+        {object_class.name: object_class for object_class in info.classes},
+    )
     photo = LabelledPhoto(path, header.width, header.height, objects, unchecked=True)
     save_labelme(photo, path)
     doubt, reason = _doubt(found, info)
@@ -118,7 +121,8 @@ def _doubt(found: Detections, info: ModelInfo) -> tuple[float, str]:
     if kept.uncertain.any():
         return 1.0, "unsure of the class"
     undersides, parts = (
-        [one.name for one in info.classes if trait in (one.side, one.role)] for trait in ("underside", "part")
+        [object_class.name for object_class in info.classes if trait in (object_class.side, object_class.role)]
+        for trait in ("underside", "part")
     )
     if undersides and parts and np.isin(kept.labels, undersides).sum() != np.isin(kept.labels, parts).sum():
         return 0.95, "undersides and tails do not pair up"

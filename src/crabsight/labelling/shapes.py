@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from crabsight.core.classes import ON_A_BODY, ObjectClass
 from crabsight.core.detections import Detections
-from crabsight.core.geometry import areas, overlaps
+from crabsight.core.geometry import areas, intersection_area
 from crabsight.data.labels import LabelledObject
 
 
@@ -18,16 +18,16 @@ def as_objects(found: Detections) -> list[LabelledObject]:
 
 def grouped(objects: Sequence[LabelledObject], classes: Mapping[str, ObjectClass]) -> tuple[LabelledObject, ...]:
     """Put each part in one group with the body that it lies on. Groups that are there already stay."""
-    groups = {one: one.group for one in objects}
-    bodies = [one for one in objects if classes[one.label].role == "body"]
+    groups = {shape: shape.group for shape in objects}
+    bodies = [shape for shape in objects if classes[shape.label].role == "body"]
     for index, part in enumerate(objects):
         if classes[part.label].role != "part" or not bodies:
             continue
         if part.group is not None and any(body.group == part.group for body in bodies):
             continue
-        cover = {body: overlaps(body.box[None], part.box[None]).item() / areas(part.box) for body in bodies}
+        cover = {body: intersection_area(body.box[None], part.box[None]).item() / areas(part.box) for body in bodies}
         body = max(bodies, key=cover.__getitem__)
         if cover[body] > ON_A_BODY:
             candidates = (groups[body], groups[part], f"crab {index}")
             groups[body] = groups[part] = next(group for group in candidates if group is not None)
-    return tuple(replace(one, group=group) for one, group in groups.items())
+    return tuple(replace(shape, group=group) for shape, group in groups.items())

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from crabsight.core.errors import CrabsightError
-from crabsight.core.matching import Pairing
+from crabsight.core.matching import Matching
 from crabsight.data.labels import LabelledPhoto
-from crabsight.labelling.comparing import Comparer
+from crabsight.labelling.renaming import RenamedDetections
 from crabsight.runtime.detector import Detector
 
 _UNSEEN_DOUBT = 0.4  # a model misses objects more often than a person invents them
@@ -20,26 +20,26 @@ class Suspect:
     photo: LabelledPhoto
     doubt: float  # 0 to 1
     reason: str
-    pairing: Pairing
+    matching: Matching
 
 
 def rank_suspects(photos: Sequence[LabelledPhoto], detector: Detector) -> list[Suspect]:
-    comparer = Comparer(photos, detector)
-    shared = list(comparer.labelled.keys() & comparer.modelled.keys())
+    predictions = RenamedDetections(photos, detector)
+    shared = list(predictions.labelled.keys() & predictions.modelled.keys())
     if photos and not shared:
         raise CrabsightError(f"{detector.path}: knows none of the labels' classes. Give a model trained on them.")
     suspects = []
-    for photo, found in comparer:
-        pairing = Pairing.of(*(one[np.isin(one.labels, shared)] for one in (photo.truth, found)))
-        if doubts := sorted(_doubts(pairing), reverse=True):
+    for photo, found in predictions:
+        matching = Matching.of(*(detections[np.isin(detections.labels, shared)] for detections in (photo.truth, found)))
+        if doubts := sorted(_doubts(matching), reverse=True):
             reasons = list(dict.fromkeys(reason for _, reason in doubts))[:3]
-            suspects.append(Suspect(photo, round(doubts[0][0], 3), "; ".join(reasons), pairing))
+            suspects.append(Suspect(photo, round(doubts[0][0], 3), "; ".join(reasons), matching))
     return sorted(suspects, key=lambda suspect: -suspect.doubt)
 
 
-def _doubts(pairing: Pairing) -> Iterator[tuple[float, str]]:
-    scores, ious, turns = pairing.found.scores.tolist(), pairing.ious.tolist(), pairing.point_errors()[:, -1]
-    for row, (labelled, seen) in enumerate(pairing.outcomes):
+def _doubts(matching: Matching) -> Iterator[tuple[float, str]]:
+    scores, ious, turns = matching.found.scores.tolist(), matching.ious.tolist(), matching.point_errors()[:, -1]
+    for row, (labelled, seen) in enumerate(matching.outcomes):
         if seen is None:
             yield _UNSEEN_DOUBT, f"the model sees no {labelled} where one is labelled"
         elif labelled is None:

@@ -1,1 +1,1 @@
-"""Networks: one file a family, with shared blocks beside them."""
+"""Model families: networks, losses and recipes."""

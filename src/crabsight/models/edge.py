@@ -15,13 +15,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from crabsight.models.blocks import conv_norm, separable
-from crabsight.models.network import Config, Network, feature_extractor, precisely
+from crabsight.models.network import Config, Network, feature_extractor, in_float32
+from crabsight.models.recipes import Recipe
 from crabsight.models.size import output_shapes
 
 
 @dataclass(frozen=True, kw_only=True)
 class EdgeConfig(Config):
     family = "edge"
+    size_step = 16
 
     backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
     slots: int = 1  # boxes that one cell predicts
@@ -44,7 +46,7 @@ class Level(nn.Module):
             layer.bias = nn.Parameter(bias)
 
     def read(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        scores, offsets = (precisely(layer, features).permute(0, 2, 3, 1) for layer in (self.scores, self.offsets))
+        scores, offsets = (in_float32(layer, features).permute(0, 2, 3, 1) for layer in (self.scores, self.offsets))
         # With `len` and a layer's width, which export takes as constants, so that the graph computes no shapes.
         batch, classes, slots = len(features), self.scores.out_channels, self.offsets.out_channels // 8
         return scores.reshape(batch, -1, classes), offsets.reshape(batch, -1, slots, 8)
@@ -75,7 +77,9 @@ class Edge(Network):
         logits, offsets = zip(*(level.read(features[stride]) for stride, level in self._levels.items()), strict=True)
         return torch.cat(logits, dim=1), torch.cat(offsets, dim=1)
 
-    def read_outs(self, classes: Sequence[Hashable], slots: Sequence[Hashable]) -> dict[nn.Module, list[Hashable]]:
+    def prediction_layers(
+        self, classes: Sequence[Hashable], slots: Sequence[Hashable]
+    ) -> dict[nn.Module, list[Hashable]]:
         meanings: dict[nn.Module, list[Hashable]] = {}
         for level in self._levels.values():
             meanings |= {level.scores: [*classes], level.offsets: [*product(slots, range(8))]}
@@ -91,3 +95,6 @@ class Edge(Network):
         self.train()
         for layer in early:
             layer.eval().requires_grad_(False)
+
+
+RECIPES = {"default": Recipe(learning_rate=0.004, start="bundled")}

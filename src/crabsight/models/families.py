@@ -1,32 +1,52 @@
-"""The models that users can name, and how a network is described so that it can be built again."""
+"""The model families, the models that users can name, and how a network is described so that it can be built again."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, replace
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from torch import Tensor
 
 from crabsight.core.errors import CrabsightError
-from crabsight.models.edge import Edge, EdgeConfig
+from crabsight.models import edge, rtnet, spsd
+from crabsight.models.losses.edge import edge_loss
+from crabsight.models.losses.inputs import Loss
+from crabsight.models.losses.rtnet import tood_loss
+from crabsight.models.losses.spsd import yolo_loss
 from crabsight.models.network import Config, Network
-from crabsight.models.rtnet import Tood, ToodConfig
+from crabsight.models.recipes import Recipe
 from crabsight.models.size import deployed_parameters, gflops, set_widths, widths
-from crabsight.models.spsd import Yolo, YoloConfig
 
-_RTNET = ToodConfig(backbone="resnext50_32x4d.a1h_in1k", cbam=True, deformable="stage", neck="asff", p=0.4)
-MODELS: dict[str, Config] = {
-    "edge": EdgeConfig(),
-    "yolov7-tiny": YoloConfig(),
-    "spsd": YoloConfig(slim_neck=True, pconv=True, simam=True),
-    "tood": ToodConfig(),
-    "rtnet": _RTNET,
-    "rtnet-small": replace(_RTNET, width=64),
+
+@dataclass(frozen=True)
+class Family:
+    """All that training, export and pruning need to know about one architecture."""
+
+    network: Callable[..., Network]  # takes a config and, if it has a backbone, optionally its ImageNet weights
+    loss: Loss
+    recipes: Mapping[str, Recipe]  # by the name that --preset takes
+    models: Mapping[str, Config]  # by the name that --model takes
+    prunable: bool
+
+
+_RTNET = rtnet.ToodConfig(backbone="resnext50_32x4d.a1h_in1k", cbam=True, deformable="stage", neck="asff", p=0.4)
+FAMILIES = {
+    "edge": Family(edge.Edge, edge_loss, edge.RECIPES, {"edge": edge.EdgeConfig()}, prunable=True),
+    "yolo": Family(
+        spsd.Yolo,
+        yolo_loss,
+        spsd.RECIPES,
+        {"yolov7-tiny": spsd.YoloConfig(), "spsd": spsd.YoloConfig(slim_neck=True, pconv=True, simam=True)},
+        prunable=True,
+    ),
+    "tood": Family(
+        rtnet.Tood,
+        tood_loss,
+        rtnet.RECIPES,
+        {"tood": rtnet.ToodConfig(), "rtnet": _RTNET, "rtnet-small": replace(_RTNET, width=64)},
+        prunable=False,
+    ),
 }
-_FAMILIES: dict[str, tuple[Any, Any]] = {
-    "edge": (EdgeConfig, Edge),
-    "yolo": (YoloConfig, Yolo),
-    "tood": (ToodConfig, Tood),
-}
+MODELS = {name: config for family in FAMILIES.values() for name, config in family.models.items()}
 _ON_OFF = {"on": True, "off": False}
 
 
@@ -54,7 +74,7 @@ def _switched(name: str, text: str, kind: Any) -> Any:
 
 
 def build(config: Config, imagenet: Mapping[str, Tensor] | None = None) -> Network:
-    network = _FAMILIES[config.family][1]
+    network = FAMILIES[config.family].network
     return network(config) if imagenet is None else network(config, imagenet)
 
 
@@ -65,7 +85,8 @@ def describe(network: Network) -> dict[str, Any]:
 def build_described(description: Mapping[str, Any]) -> Network:
     """The network that `describe` saw, with random weights."""
     fields = {name: _tuples(value) for name, value in description.items() if name not in {"family", "widths"}}
-    network = build(_FAMILIES[description["family"]][0](**fields))
+    default, *_ = FAMILIES[description["family"]].models.values()
+    network = build(type(default)(**fields))
     set_widths(network, description.get("widths", {}))
     return network
 

@@ -42,7 +42,7 @@ class FeaturePyramid(nn.Module):
         sums = [lateral(stage) for lateral, stage in zip(self.laterals, stages, strict=True)]
         for index in reversed(range(len(sums) - 1)):
             sums[index] = sums[index] + _enlarged(sums[index + 1], sums[index])
-        levels = [output(one) for output, one in zip(self.outputs, sums, strict=True)]
+        levels = [output(total) for output, total in zip(self.outputs, sums, strict=True)]
         for layer in self.coarser:
             levels.append(layer(levels[-1]))
         return levels
@@ -72,7 +72,7 @@ class _WeightedSum(nn.Module):
     def forward(self, *maps: Tensor) -> Tensor:
         weights = self.weights.relu()
         weights = weights / (weights.sum() + 0.0001)
-        return self.output(sum(weights[index] * one for index, one in enumerate(maps)))
+        return self.output(sum(weights[index] * features for index, features in enumerate(maps)))
 
 
 class Bidirectional(nn.Module):
@@ -108,9 +108,11 @@ class _AsffLevel(nn.Module):
             for _ in range(target - index - 1):
                 pooled = _halved(pooled)
             resized.append(self.downs[index](pooled) if index < target else _enlarged(level, levels[target]))
-        weights = self.logits(torch.cat([gate(one) for gate, one in zip(self.gates, resized, strict=True)], 1))
+        weights = self.logits(
+            torch.cat([gate(features) for gate, features in zip(self.gates, resized, strict=True)], 1)
+        )
         weights = weights.softmax(1).to(resized[0].dtype)
-        return self.output(sum(weights[:, index : index + 1] * one for index, one in enumerate(resized)))
+        return self.output(sum(weights[:, index : index + 1] * features for index, features in enumerate(resized)))
 
 
 class AdaptiveFusion(nn.Module):

@@ -2,21 +2,28 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import timm
 import torch
 from torch import Tensor, nn
+
+from crabsight.core.arrays import Array
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
     family: ClassVar[str] = ""
     switches: ClassVar[tuple[str, ...]] = ()  # the fields that a user may set
+    size_step: ClassVar[int] = 32  # the input's sides are multiples of this
 
     classes: int = 1
     strides: tuple[int, ...]  # of each plane of cells
     backbone: str | None = None  # a timm name
+
+    def fitted_to(self, box_sizes: Array) -> Self:
+        """Adapted to the (n, 2) widths and heights of the training objects, in input pixels."""
+        return self
 
 
 class Network(nn.Module):
@@ -41,7 +48,9 @@ class Network(nn.Module):
     def scores(self, logits: Tensor) -> Tensor:
         return logits.sigmoid()
 
-    def read_outs(self, classes: Sequence[Hashable], slots: Sequence[Hashable]) -> dict[nn.Module, list[Hashable]]:
+    def prediction_layers(
+        self, classes: Sequence[Hashable], slots: Sequence[Hashable]
+    ) -> dict[nn.Module, list[Hashable]]:
         """The last layers, with a name for what each of their channels means, given names for classes and slots."""
         raise NotImplementedError
 
@@ -72,7 +81,7 @@ def feature_extractor(name: str, strides: Sequence[int], imagenet: Mapping[str, 
     return backbone
 
 
-def precisely(layer: nn.Conv2d, features: Tensor) -> Tensor:
+def in_float32(layer: nn.Conv2d, features: Tensor) -> Tensor:
     """Apply a read-out outside mixed precision, because bfloat16 is too coarse for coordinates."""
     with torch.autocast(features.device.type, enabled=False):
         return layer(features.to(layer.weight.dtype))

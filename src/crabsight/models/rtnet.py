@@ -1,4 +1,4 @@
-"""TOOD (Feng et al., 2021), and R-TNET from "One-Year-Old Precocious Chinese Mitten Crab Identification Algorithm
+"""TOOD (Feng et al., 2021), and R-TNET from "One-Year-Old Precocious Chinese Mitten DrawnCrab Identification Algorithm
 Based on Task Alignment".
 
 R-TNET is TOOD with a ResNeXt backbone, CBAM, deformable convolution, ASFF and another alignment exponent.
@@ -16,7 +16,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from crabsight.models.necks import FUSIONS, FeaturePyramid
-from crabsight.models.network import Config, Network, feature_extractor, precisely
+from crabsight.models.network import Config, Network, feature_extractor, in_float32
+from crabsight.models.recipes import Augmentation, Recipe
 from crabsight.models.sampling import DeformableConv, pixel_grid, sample
 
 _HEAD_DEPTH = 6
@@ -101,10 +102,10 @@ class TaskAlignedHead(nn.Module):
         kind = x.dtype  # group norm leaves mixed precision, and the stack is large
         stack = torch.cat([x := layer(x).to(kind) for layer in self.layers], 1)
         means = stack.mean((2, 3))
-        alignment = precisely(self.alignment, self.before_alignment(stack).relu())
-        logits = torch.cat([alignment, precisely(self.classes, self.for_class(stack, means))], 1)
-        distances = precisely(self.distances, self.for_box(stack, means)).exp() * self.scales[level]
-        return logits, aligned_boxes(distances, precisely(self.shifts, self.before_shifts(stack).relu()))
+        alignment = in_float32(self.alignment, self.before_alignment(stack).relu())
+        logits = torch.cat([alignment, in_float32(self.classes, self.for_class(stack, means))], 1)
+        distances = in_float32(self.distances, self.for_box(stack, means)).exp() * self.scales[level]
+        return logits, aligned_boxes(distances, in_float32(self.shifts, self.before_shifts(stack).relu()))
 
 
 def aligned_boxes(distances: Tensor, shifts: Tensor) -> Tensor:
@@ -157,14 +158,16 @@ class Tood(Network):
             images = (images.to(self.mean.dtype) * self.config.exposure).clamp(max=255)
         levels = self.fusion(self.pyramid(self.backbone(self.normalised(images))))
         outputs = zip(*(self.head(x, level) for level, x in enumerate(levels)), strict=True)
-        logits, boxes = (torch.cat([one.flatten(2) for one in maps], 2).transpose(1, 2) for maps in outputs)
+        logits, boxes = (torch.cat([level_map.flatten(2) for level_map in maps], 2).transpose(1, 2) for maps in outputs)
         return logits, F.pad(boxes - 0.5, (0, 4)).unsqueeze(2)  # a cell's point is its top left corner
 
     def scores(self, logits: Tensor) -> Tensor:
         # The geometric mean of the two, by logarithms, because a root's gradient is unbounded at zero.
         return torch.exp(-0.5 * (F.softplus(-logits[..., :1]) + F.softplus(-logits[..., 1:])))
 
-    def read_outs(self, classes: Sequence[Hashable], slots: Sequence[Hashable]) -> dict[nn.Module, list[Hashable]]:
+    def prediction_layers(
+        self, classes: Sequence[Hashable], slots: Sequence[Hashable]
+    ) -> dict[nn.Module, list[Hashable]]:
         return {self.head.classes: [*classes]}
 
     def pretrained_parameters(self) -> Iterable[nn.Parameter]:
@@ -178,3 +181,25 @@ class Tood(Network):
             layer.training = False
             for parameter in layer.parameters(recurse=False):
                 parameter.requires_grad_(layer not in early)
+
+
+RECIPES = {
+    "default": Recipe(learning_rate=0.0002, start="imagenet"),
+    "paper": Recipe(
+        learning_rate=0.01,
+        start="imagenet",
+        batch_size=16,
+        optimizer="sgd",
+        weight_decay=0.0001,
+        backbone_lr_scale=1,
+        max_gradient_norm=math.inf,
+        schedule="drops",
+        warmup_steps=500,
+        ema="none",
+        augmentation=Augmentation(
+            scales=(0.75, 1.25), mosaic=0, hue_and_saturation=0, glare=0, blur=0, gaussian_noise=0, impulse_noise=0
+        ),
+        input_size=1056,  # TOOD shows a 4:3 photo at 1067x800
+        steps=5000,
+    ),
+}

@@ -36,7 +36,7 @@ class DeformableConv(nn.Conv2d):
         predicted = self.predictor(x).to(self.weight.dtype)
         height, width = int(predicted.shape[2]), int(predicted.shape[3])
         rows, columns = pixel_grid(height, width, predicted)
-        tap_rows, tap_columns = (one.reshape(9, 1, 1) - 1 for one in torch.broadcast_tensors(*pixel_grid(3, 3, rows)))
+        tap_rows, tap_columns = (axis.reshape(9, 1, 1) - 1 for axis in torch.broadcast_tensors(*pixel_grid(3, 3, rows)))
         at_y = self.stride[0] * rows + tap_rows + predicted[:, 0:18:2]
         at_x = self.stride[0] * columns + tap_columns + predicted[:, 1:18:2]
         taps = sample(x, at_x.flatten(1, 2), at_y.flatten(1, 2)) * predicted[:, 18:].sigmoid().flatten(1, 2)[:, None]

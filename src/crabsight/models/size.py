@@ -19,7 +19,9 @@ def output_shapes(network: Network, side: int) -> list[tuple[nn.Module, torch.Si
     """Each convolution and batch norm as it runs on one image of `side` x `side`. Leaves the network in eval mode."""
     shapes: list[tuple[nn.Module, torch.Size]] = []
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
-    hooks = [one.register_forward_hook(lambda layer, _, output: shapes.append((layer, output.shape))) for one in layers]
+    hooks = [
+        module.register_forward_hook(lambda layer, _, output: shapes.append((layer, output.shape))) for module in layers
+    ]
     with torch.no_grad():
         network.eval()(torch.zeros(1, side, side, 3, device=network.mean.device))
     for hook in hooks:
@@ -48,7 +50,9 @@ def is_depthwise(layer: nn.Module) -> bool:
 def widths(network: nn.Module) -> dict[str, list[int]]:
     """Outputs and inputs of each convolution's kernel, and the width of each batch norm."""
     layers = network.named_modules()
-    return {name: [*one.weight.shape[:2]] for name, one in layers if isinstance(one, nn.Conv2d | nn.BatchNorm2d)}
+    return {
+        name: [*module.weight.shape[:2]] for name, module in layers if isinstance(module, nn.Conv2d | nn.BatchNorm2d)
+    }
 
 
 def set_widths(network: nn.Module, wanted: Mapping[str, Sequence[int]]) -> None:

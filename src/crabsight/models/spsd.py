@@ -1,4 +1,4 @@
-"""YOLOv7-tiny, and YOLOv7-SPSD from "Detection of Critical Parts of River Crab Based on Lightweight YOLOv7-SPSD".
+"""YOLOv7-tiny, and YOLOv7-SPSD from "Detection of Critical Parts of River DrawnCrab Based on Lightweight YOLOv7-SPSD".
 
 SPSD is YOLOv7-tiny with a Slim-neck, partial convolutions in the backbone, and SimAM. Its blocks are written here
 without channel shuffles or splits, which pruning tools trace wrongly. The function is the same up to the order of
@@ -9,12 +9,16 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from crabsight.models.network import Config, Network, precisely
+from crabsight.core.arrays import Array
+from crabsight.models.anchors import refitted
+from crabsight.models.network import Config, Network, in_float32
+from crabsight.models.recipes import Augmentation, Recipe
 
 COCO_ANCHORS = ((10, 13), (16, 30), (33, 23), (30, 61), (62, 45), (59, 119), (116, 90), (156, 198), (373, 326))
 
@@ -30,6 +34,9 @@ class YoloConfig(Config):
     simam: bool = False
     anchors: tuple[tuple[float, float], ...] = COCO_ANCHORS  # width and height in pixels
     implicit: bool = True  # the heads' learned vectors, until they are folded
+
+    def fitted_to(self, box_sizes: Array) -> Self:
+        return replace(self, anchors=refitted(box_sizes, self.anchors))
 
 
 def conv(
@@ -164,9 +171,9 @@ class Head(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         x = self.features(x)
         if self.added is None or self.factor is None:
-            x = precisely(self.read, x)
+            x = in_float32(self.read, x)
         else:
-            x = precisely(self.read, x + self.added) * self.factor
+            x = in_float32(self.read, x + self.added) * self.factor
         x = x.flatten(2).unflatten(1, (3, -1)).transpose(2, 3)  # (batch, anchors, cells, numbers)
         doubled = 2 * x[..., :4].sigmoid()
         centre, half_size = doubled[..., :2] - 1, doubled[..., 2:].square() * (self.anchors / 2)
@@ -219,10 +226,46 @@ class Yolo(Network):
         objectness = logits[..., :1].sigmoid()
         return objectness if self.config.classes == 1 else objectness * logits[..., 1:].sigmoid()
 
-    def read_outs(self, classes: Sequence[Hashable], slots: Sequence[Hashable]) -> dict[nn.Module, list[Hashable]]:
+    def prediction_layers(
+        self, classes: Sequence[Hashable], slots: Sequence[Hashable]
+    ) -> dict[nn.Module, list[Hashable]]:
         return {head.read: [*product(range(3), ["x", "y", "w", "h", "object", *classes])] for head in self._heads}
 
     def fold(self) -> None:
         for head in self._heads:
             head.fold()
         self.config = replace(self.config, implicit=False)
+
+
+RECIPES = {
+    "default": Recipe(learning_rate=0.003, start="scratch"),
+    "paper": Recipe(
+        learning_rate=0.01,
+        start="scratch",
+        batch_size=16,
+        batches_a_step=4,
+        optimizer="nesterov",
+        momentum=0.937,
+        weight_decay=0.0005,
+        max_gradient_norm=math.inf,
+        schedule="cosine",
+        warmup_steps=250,
+        yolo_warmup=True,
+        ema="yolo",
+        augmentation=Augmentation(
+            scales=(0.5, 1.5),
+            mosaic=1,
+            mosaic_until=1,
+            nine_views=0.2,
+            mix_up=0.05,
+            paste_in=0.05,
+            hue_and_saturation=1,
+            lighting=1,
+            glare=0,
+            blur=0,
+            impulse_noise=0.12,
+        ),
+        input_size=640,
+        views_a_photo=300 * 4,  # 300 epochs over four versions of each photo
+    ),
+}

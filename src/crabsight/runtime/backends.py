@@ -64,7 +64,7 @@ class OnnxRuntime:
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # errors arrive as exceptions
         cuda = cuda and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
-        providers = [*["CUDAExecutionProvider"] * cuda, "CPUExecutionProvider"]
+        providers = ["CUDAExecutionProvider", "CPUExecutionProvider"] if cuda else ["CPUExecutionProvider"]
         self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=providers)
         self.info = ModelInfo.from_json(self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
 
@@ -103,6 +103,6 @@ def _best_for(path: Path, threads: int) -> OpenVino | OnnxRuntime:
     """
     if path.stat().st_size <= _TINY_BYTES:
         network = OnnxRuntime(path, threads or 1, cuda=False)
-        if network.info.precision == "int8" and network.info.framing.photo_size <= _TINY_INPUT:
+        if network.info.precision == "int8" and network.info.preprocess.photo_size <= _TINY_INPUT:
             return network
     return OpenVino(path, threads) if IS_X86 else OnnxRuntime(path, threads)

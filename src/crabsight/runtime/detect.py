@@ -81,7 +81,7 @@ def _detect_in_video(
 
 
 def _picture(photo: Photo, found: Detections, detector: Detector) -> Pixels:
-    return annotate(photo, found, [one.name for one in detector.info.classes])
+    return annotate(photo, found, [object_class.name for object_class in detector.info.classes])
 
 
 def record_of(source: str, photo: Photo, found: Detections, **where: int) -> Record:

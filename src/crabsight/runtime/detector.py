@@ -44,17 +44,17 @@ class Detector:
         elif not isinstance(image, Photo):
             image = self.read(Path(image))
         with self._lock:
-            return self._pipeline.find(image, min_score)
+            return self._pipeline.predict(image, min_score)
 
-    def warm_up(self) -> None:
+    def warmup(self) -> None:
         """Compile the close-up now, which would otherwise delay the first crab."""
-        if close_up := self.info.framing.close_up:
+        if roi := self.info.preprocess.roi:
             with self._lock:
-                self.network(np.zeros((close_up.size, close_up.size, 3), np.uint8))
+                self.network(np.zeros((roi.size, roi.size, 3), np.uint8))
 
     def read(self, path: Path) -> Photo:
         """Decode a photo no larger than this model needs it."""
-        return read_photo(path, self.info.framing.decode_size)
+        return read_photo(path, self.info.preprocess.decode_size)
 
 
 def _checked(pixels: Pixels) -> Pixels:

@@ -20,7 +20,7 @@ Precision = Literal["float32", "bfloat16", "int8"]
 
 
 @dataclass(frozen=True)
-class CloseUp:
+class RoiRefinement:
     """The second look: a square crop about each part, through the same network."""
 
     size: int = 96  # side of the crop as the network sees it, in pixels
@@ -36,13 +36,13 @@ class Tiling:
 
 
 @dataclass(frozen=True)
-class Framing:
+class PreprocessConfig:
     """How a photo is shown to the network."""
 
     input_size: int  # long side of what the network sees: the whole photo, or a tile
     decode_size: int  # long side at which a photo still holds all the detail that the model uses
     strides: tuple[int, ...]  # cell size of each plane of outputs
-    close_up: CloseUp | None = None
+    roi: RoiRefinement | None = None
     square: bool = False  # always padded to a square, for a network whose statistics depend on the padding
     tiling: Tiling | None = None
     glance_size: int | None = None  # long side of a smaller view that is tried first
@@ -55,30 +55,33 @@ class Framing:
     def describe(self) -> str:
         whole = f"{self.photo_size} px" + (f" in tiles of {self.input_size}" if self.tiling else "")
         whole += f" unless a glance at {self.glance_size} px will do" if self.glance_size else ""
-        second = f", then a {self.close_up.size} px close-up of each part" if self.close_up else ""
+        second = f", then a {self.roi.size} px close-up of each part" if self.roi else ""
         return f"{whole}, levels at strides {', '.join(map(str, sorted(set(self.strides))))}{second}"
 
 
 @dataclass(frozen=True)
 class ModelInfo:
     classes: tuple[ObjectClass, ...]
-    framing: Framing
+    preprocess: PreprocessConfig
     threshold: float = 0.5  # chosen on validation photos
     precision: Precision = "float32"
     trained_on: dict[str, Any] = field(default_factory=dict)
 
     @property
     def part_names(self) -> list[str]:
-        return [one.name for one in self.classes if one.role == "part"]
+        return [object_class.name for object_class in self.classes if object_class.role == "part"]
 
     @cached_property
     def slots(self) -> Array:
         """For each class, which of a cell's boxes is its own. Parts that get a close-up have a second box."""
-        apart = [one.role == "part" and self.framing.close_up is not None for one in self.classes]
+        apart = [object_class.role == "part" and self.preprocess.roi is not None for object_class in self.classes]
         return np.unique(apart, return_inverse=True)[1]
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
+        stored = asdict(self)
+        stored["preprocess"]["close_up"] = stored["preprocess"].pop("roi")
+        stored["framing"] = stored.pop("preprocess")
+        return json.dumps({"format_version": FORMAT_VERSION, **stored})
 
     @classmethod
     def from_json(cls, text: str | None, path: Path) -> "ModelInfo":
@@ -87,11 +90,16 @@ class ModelInfo:
         try:
             stored = json.loads(text)
             refuse_newer(stored.pop("format_version"), FORMAT_VERSION, path)
-            classes = tuple(ObjectClass(**one | {"points": tuple(one["points"])}) for one in stored["classes"])
-            framing = stored["framing"]
-            close_up = framing["close_up"] and CloseUp(**framing["close_up"])
-            tiling = framing.get("tiling") and Tiling(**framing["tiling"])
-            framing |= {"strides": tuple(framing["strides"]), "close_up": close_up, "tiling": tiling}
-            return cls(**stored | {"classes": classes, "framing": Framing(**framing)})
+            classes = tuple(
+                ObjectClass(**entry | {"points": tuple(entry["points"])}) for entry in stored.pop("classes")
+            )
+            framing = stored.pop("framing")
+            roi, tiling = framing.pop("close_up"), framing.pop("tiling", None)
+            preprocess = PreprocessConfig(
+                **framing | {"strides": tuple(framing["strides"])},
+                roi=roi and RoiRefinement(**roi),
+                tiling=tiling and Tiling(**tiling),
+            )
+            return cls(classes, preprocess, **stored)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise CrabsightError(f"{path}: its metadata is damaged. Copy or export the model again.") from None

@@ -13,12 +13,12 @@ from crabsight.core.arrays import Array, Pixels
 from crabsight.core.classes import ON_A_BODY, POINT_NAMES
 from crabsight.core.detections import CLEAR_SHARE, Detections
 from crabsight.core.photos import Photo
-from crabsight.runtime.decode import MAX_DETECTIONS, gather, shapes_at, suppress, votes_for
-from crabsight.runtime.model_info import Framing, ModelInfo
-from crabsight.runtime.preprocess import close_view, close_view_anchors, whole_views
+from crabsight.runtime.model_info import ModelInfo, PreprocessConfig
+from crabsight.runtime.postprocess import MAX_DETECTIONS, box_voting, decode, nms, shapes_at
+from crabsight.runtime.preprocess import roi_anchors, roi_crop, whole_views
 
 # One view to its scores (cells, classes) and offsets (cells, slots, 8).
-Network: TypeAlias = Callable[[Pixels], tuple[Array, Array]]
+Infer: TypeAlias = Callable[[Pixels], tuple[Array, Array]]
 
 _WORTH_A_LOOK = 0.1  # a part that scores less in the whole view gets no close-up
 _WORTH_NOTING = 0.25  # in a glance
@@ -48,41 +48,51 @@ class Pipeline:
     shows the flap well enough to tell the sex. A glance, which is smaller still, is all that large crabs need.
     """
 
-    def __init__(self, info: ModelInfo, network: Network) -> None:
+    def __init__(self, info: ModelInfo, network: Infer) -> None:
         self.info = info
         self._network = network
-        self._names = np.array([one.name for one in info.classes])
+        self._names = np.array([object_class.name for object_class in info.classes])
         self._missing_points = np.array(
-            [[[0 if name in one.points else np.nan] for name in POINT_NAMES] for one in info.classes]
+            [[[0 if name in object_class.points else np.nan] for name in POINT_NAMES] for object_class in info.classes]
         )
-        self._bodies = np.flatnonzero([one.role == "body" for one in info.classes])
+        self._bodies = np.flatnonzero([object_class.role == "body" for object_class in info.classes])
         self._undersides = [info.classes[index].side == "underside" for index in self._bodies]
-        self._looked_at = [at for at, one in enumerate(info.classes) if one.role == "part" and info.framing.close_up]
+        self._looked_at = [
+            at for at, object_class in enumerate(info.classes) if object_class.role == "part" and info.preprocess.roi
+        ]
         # Sets of classes that exclude one another, each with its label and its slot.
-        sets = {at: np.array([at]) for at, one in enumerate(info.classes) if one.role != "body"}
+        sets = {at: np.array([at]) for at, object_class in enumerate(info.classes) if object_class.role != "body"}
         sets[_ANY_BODY] = self._bodies
-        self._rivals = [(label, one, info.slots.item(one[0])) for label, one in sets.items() if len(one)]
-        size = info.framing.glance_size
-        self._glance = replace(info.framing, input_size=size) if size else None
+        self._nms_groups = [
+            (label, members, info.slots.item(members[0])) for label, members in sets.items() if len(members)
+        ]
+        size = info.preprocess.glance_size
+        self._glance = replace(info.preprocess, input_size=size) if size else None
 
-    def find(self, photo: Photo, min_score: float) -> Detections:
+    def predict(self, photo: Photo, min_score: float) -> Detections:
         """`min_score` only filters: whatever reaches the model's threshold has its say either way."""
         pixels, floor = photo.pixels, min(min_score, self.info.threshold)
         found = self._look_over(pixels, self._glance, min(floor, _WORTH_NOTING)) if self._glance else []
         if not self._is_plain(found, pixels):
-            found = self._look_over(pixels, self.info.framing, floor)
-        bodies = [one for one in found if one.label == _ANY_BODY]
-        others = [one for one in found if one.label != _ANY_BODY and one.label not in self._looked_at]
+            found = self._look_over(pixels, self.info.preprocess, floor)
+        bodies = [candidate for candidate in found if candidate.label == _ANY_BODY]
+        others = [
+            candidate for candidate in found if candidate.label != _ANY_BODY and candidate.label not in self._looked_at
+        ]
         parts = []
         for label in self._looked_at:
             # Below the square of the floor, not even a perfect close-up could lift a part to it.
-            parts += self._look_closer(pixels, [one for one in found if one.label == label and one.score >= floor**2])
+            parts += self._look_closer(
+                pixels, [candidate for candidate in found if candidate.label == label and candidate.score >= floor**2]
+            )
         self._name(bodies, [part for part in parts if part.shares])
-        return self._detections([one for one in (*others, *parts, *bodies) if one.score >= min_score], photo)
+        return self._detections(
+            [candidate for candidate in (*others, *parts, *bodies) if candidate.score >= min_score], photo
+        )
 
-    def _look_over(self, pixels: Pixels, framing: Framing, min_score: float) -> list[_Object]:
+    def _look_over(self, pixels: Pixels, preprocess: PreprocessConfig, min_score: float) -> list[_Object]:
         """What the whole photo shows that could end with `min_score`."""
-        views, plan = whole_views(pixels, framing)
+        views, plan = whole_views(pixels, preprocess)
         anchors, chosen = plan.anchors
         if len(views) == 1:
             scores, offsets = self._network(views[0])
@@ -90,9 +100,9 @@ class Pipeline:
             tiles = ([output[own] for output in self._network(view)] for view, own in zip(views, chosen, strict=True))
             scores, offsets = (np.concatenate(outputs) for outputs in zip(*tiles, strict=True))
         found = []
-        for label, rivals, slot in self._rivals:
+        for label, group, slot in self._nms_groups:
             floor = min(min_score, _WORTH_A_LOOK) if label in self._looked_at else min_score
-            merged = gather(scores.take(rivals, axis=1), offsets[:, slot], anchors, floor)
+            merged = decode(scores.take(group, axis=1), offsets[:, slot], anchors, floor)
             found += [
                 _Object(shape, score, label, shares if label == _ANY_BODY else ()) for shape, score, shares in merged
             ]
@@ -100,14 +110,14 @@ class Pipeline:
 
     def _is_plain(self, glanced: list[_Object], pixels: Pixels) -> bool:
         """Whether a glance will do: it saw something, nothing doubtful or small, and a part on any underside."""
-        noted = [one for one in glanced if one.score >= _WORTH_NOTING]
-        scale, missing_parts = (self.info.framing.glance_size or 0) / max(pixels.shape), 0
-        for one in noted:
-            (x0, y0, x1, y1), is_part = one.shape[:4], one.label in self._looked_at
+        noted = [candidate for candidate in glanced if candidate.score >= _WORTH_NOTING]
+        scale, missing_parts = (self.info.preprocess.glance_size or 0) / max(pixels.shape), 0
+        for candidate in noted:
+            (x0, y0, x1, y1), is_part = candidate.shape[:4], candidate.label in self._looked_at
             score, side = _PLAIN_PART if is_part else _PLAIN_OTHER
-            if one.score < score or (x1 - x0) * (y1 - y0) * scale**2 < side**2:
+            if candidate.score < score or (x1 - x0) * (y1 - y0) * scale**2 < side**2:
                 return False
-            missing_parts += (sum(compress(one.shares, self._undersides)) > 1 - CLEAR_SHARE) - is_part
+            missing_parts += (sum(compress(candidate.shares, self._undersides)) > 1 - CLEAR_SHARE) - is_part
         return bool(noted) and missing_parts <= 0
 
     def _look_closer(self, pixels: Pixels, parts: list[_Object]) -> list[_Object]:
@@ -118,28 +128,30 @@ class Pipeline:
         if len(parts) < 2:
             return parts
         # Two first guesses may lead to one part.
-        kept = suppress([one.shape[:4] for one in parts], [one.score for one in parts], 0, _SAME_PART_IOU)
+        kept = nms(
+            [candidate.shape[:4] for candidate in parts], [candidate.score for candidate in parts], 0, _SAME_PART_IOU
+        )
         return [parts[index] for index in kept]
 
     def _measure(self, pixels: Pixels, part: _Object) -> bool:
         """Correct `part` from its close-up, and say whether that shows it at all."""
-        close_up = self.info.framing.close_up
-        assert close_up
-        view, zoom, origin = close_view(pixels, part.shape[:4], close_up)
+        roi = self.info.preprocess.roi
+        assert roi
+        view, zoom, origin = roi_crop(pixels, part.shape[:4], roi)
         scores, offsets = self._network(view)
-        anchors, middle = close_view_anchors(close_up, self.info.framing.strides)
+        anchors, middle = roi_anchors(roi, self.info.preprocess.strides)
         strength = scores[:, part.label]
         central = strength * middle  # what lies off the middle may be a neighbour's
         leader = central.argmax(0, keepdims=True)
         if (score := central.item(leader.item())) <= _WORTH_A_LOOK:
             return False
         shapes = shapes_at(offsets[:, self.info.slots[part.label]], anchors)
-        (votes,) = votes_for(leader, shapes[:, :4], strength)
+        (votes,) = box_voting(leader, shapes[:, :4], strength)
         part.shape = [at / zoom + start for at, start in zip(votes.dot(shapes).tolist(), origin * 4, strict=True)]
         if part.score >= self.info.threshold**2:  # a weaker guess gets its close-up only at a low minimum score
             heard = votes.dot(scores).take(self._bodies).tolist()
             weight = math.sqrt(part.score * score) / max(sum(heard), _FULLY_HEARD)
-            part.shares = [weight * one for one in heard]
+            part.shares = [weight * share for share in heard]
         part.score = math.sqrt(part.score * score)
         return True
 
@@ -166,21 +178,21 @@ class Pipeline:
         """Best first, in pixels of the full-size photo, with boxes cut to it."""
         height, width = photo.pixels.shape[:2]
         shown: list[_Object] = []
-        for one in sorted(objects, key=attrgetter("score"), reverse=True):
-            x0, y0, x1, y1 = one.shape[:4]
-            one.shape[:4] = x0, y0, x1, y1 = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
+        for candidate in sorted(objects, key=attrgetter("score"), reverse=True):
+            x0, y0, x1, y1 = candidate.shape[:4]
+            candidate.shape[:4] = x0, y0, x1, y1 = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
             if x1 > x0 and y1 > y0 and len(shown) < MAX_DETECTIONS:
-                shown.append(one)
-        shapes = np.array([one.shape for one in shown], float).reshape(-1, 4, 2)
+                shown.append(candidate)
+        shapes = np.array([candidate.shape for candidate in shown], float).reshape(-1, 4, 2)
         if (width, height) != (photo.width, photo.height):
             shapes = shapes * (photo.width, photo.height) / (width, height)
-        labels = np.array([one.label for one in shown], int)
+        labels = np.array([candidate.label for candidate in shown], int)
         return Detections(
             boxes=shapes[:, :2].reshape(-1, 4),
-            scores=np.array([one.score for one in shown], float),
+            scores=np.array([candidate.score for candidate in shown], float),
             labels=self._names.take(labels),
             points=shapes[:, 2:] + self._missing_points.take(labels, axis=0),
-            uncertain=np.array([one.uncertain for one in shown], bool),
+            uncertain=np.array([candidate.uncertain for candidate in shown], bool),
         )
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from crabsight.core.arrays import Array, Pixels
 from crabsight.core.geometry import PADDING_GREY, warp
-from crabsight.runtime.decode import anchors_of
-from crabsight.runtime.model_info import CloseUp, Framing
+from crabsight.runtime.model_info import PreprocessConfig, RoiRefinement
+from crabsight.runtime.postprocess import anchors_of
 
 SIZE_STEP = 16  # every network input is a multiple of this along both sides
 _SHORT_SIDES = (9 / 16, 3 / 4, 1)  # few shapes, because OpenVINO compiles the network once for each
@@ -25,7 +25,7 @@ def round_up(size: float, step: int = SIZE_STEP) -> int:
 class ViewPlan:
     """How photos of one size are shown: scaled, then as one view or as tiles, padded at the right and bottom."""
 
-    framing: Framing
+    preprocess: PreprocessConfig
     scaled_size: tuple[int, int]
     scale: Array  # along x and y
     corners: Array  # (views, 2): left and top of each, in the scaled photo. Neighbours overlap by two margins or more.
@@ -33,16 +33,16 @@ class ViewPlan:
 
     @staticmethod
     @lru_cache(maxsize=16)
-    def of(width: int, height: int, framing: Framing) -> "ViewPlan":
-        size, scale = framing.input_size, framing.photo_size / max(width, height)
+    def of(width: int, height: int, preprocess: PreprocessConfig) -> "ViewPlan":
+        size, scale = preprocess.input_size, preprocess.photo_size / max(width, height)
         scaled = max(1, round(width * scale)), max(1, round(height * scale))
-        step = size - 2 * (framing.tiling.margin if framing.tiling else 0)
+        step = size - 2 * (preprocess.tiling.margin if preprocess.tiling else 0)
         spans = (max(0, side - size) for side in scaled)
         lefts, tops = (np.linspace(0, span, math.ceil(span / step) + 1, dtype=int) for span in spans)
-        allowed = [round_up(share * size) for share in ((1,) if framing.square else _SHORT_SIDES)]
-        view_width, view_height = (next(one for one in allowed if one >= min(side, size)) for side in scaled)
+        allowed = [round_up(share * size) for share in ((1,) if preprocess.square else _SHORT_SIDES)]
+        view_width, view_height = (next(length for length in allowed if length >= min(side, size)) for side in scaled)
         corners = np.array([(left, top) for top in tops for left in lefts])
-        return ViewPlan(framing, scaled, np.divide(scaled, (width, height)), corners, (view_width, view_height))
+        return ViewPlan(preprocess, scaled, np.divide(scaled, (width, height)), corners, (view_width, view_height))
 
     def views(self, pixels: Pixels) -> list[Pixels]:
         scaled, (width, height) = cv2.resize(pixels, self.scaled_size, interpolation=cv2.INTER_LINEAR), self.view_size
@@ -67,7 +67,7 @@ class ViewPlan:
         Where tiles overlap, a place belongs to the tile whose middle is nearest. The cells then cover the photo once,
         as if one network had seen all of it, so that a seam needs no merging of its own.
         """
-        grid, cells, chosen = cell_grid(*self.view_size[::-1], self.framing.strides), [], []
+        grid, cells, chosen = cell_grid(*self.view_size[::-1], self.preprocess.strides), [], []
         for index, corner in enumerate(self.corners):
             placed = grid + np.array([*corner, 0], np.float32)
             chosen.append(np.flatnonzero(self.nearest_view(placed[:, :2]) == index))
@@ -76,28 +76,28 @@ class ViewPlan:
 
     def nearest_view(self, points: Array) -> Array:
         """For each of (n, 2) points in the scaled photo, the view with the nearest middle."""
-        return np.square(points[:, None] - self.corners - self.framing.input_size / 2).sum(axis=2).argmin(axis=1)
+        return np.square(points[:, None] - self.corners - self.preprocess.input_size / 2).sum(axis=2).argmin(axis=1)
 
 
-def whole_views(pixels: Pixels, framing: Framing) -> tuple[list[Pixels], ViewPlan]:
-    plan = ViewPlan.of(pixels.shape[1], pixels.shape[0], framing)
+def whole_views(pixels: Pixels, preprocess: PreprocessConfig) -> tuple[list[Pixels], ViewPlan]:
+    plan = ViewPlan.of(pixels.shape[1], pixels.shape[0], preprocess)
     return plan.views(pixels), plan
 
 
-def close_view(pixels: Pixels, box: Iterable[float], close_up: CloseUp) -> tuple[Pixels, float, tuple[float, float]]:
+def roi_crop(pixels: Pixels, box: Iterable[float], roi: RoiRefinement) -> tuple[Pixels, float, tuple[float, float]]:
     """Crop a square about `box`. A point in the crop, divided by `zoom`, plus `origin`, is that point in `pixels`."""
     x0, y0, x1, y1 = box
-    side = max(x1 - x0, y1 - y0, 1) * close_up.context
-    zoom, left, top = close_up.size / side, (x0 + x1 - side) / 2, (y0 + y1 - side) / 2
+    side = max(x1 - x0, y1 - y0, 1) * roi.context
+    zoom, left, top = roi.size / side, (x0 + x1 - side) / 2, (y0 + y1 - side) / 2
     matrix = np.array([[zoom, 0, -zoom * left], [0, zoom, -zoom * top]])
-    return warp(pixels, matrix, close_up.size, close_up.size), zoom, (left, top)
+    return warp(pixels, matrix, roi.size, roi.size), zoom, (left, top)
 
 
 @lru_cache(maxsize=8)
-def close_view_anchors(close_up: CloseUp, strides: tuple[int, ...]) -> tuple[Array, Array]:
+def roi_anchors(roi: RoiRefinement, strides: tuple[int, ...]) -> tuple[Array, Array]:
     """Those of a close-up's cells, and 1 for each that lies well within the box that it was cropped about."""
-    cells = cell_grid(close_up.size, close_up.size, strides)
-    middle = np.abs(cells[:, :2] - close_up.size / 2).max(axis=1) < 0.3 * close_up.size / close_up.context
+    cells = cell_grid(roi.size, roi.size, strides)
+    middle = np.abs(cells[:, :2] - roi.size / 2).max(axis=1) < 0.3 * roi.size / roi.context
     return anchors_of(cells), middle.astype(np.float32)
 
 

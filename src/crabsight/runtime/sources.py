@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import UniqueNames, files_under
-from crabsight.core.parallel import ahead
+from crabsight.core.parallel import prefetch_map
 from crabsight.core.photos import PHOTO_SUFFIXES, Photo
 from crabsight.core.video import VIDEO_SUFFIXES
 
@@ -54,4 +54,4 @@ def decoded(
         except CrabsightError as error:
             return error
 
-    return zip(sources, ahead(decode, sources), strict=True)
+    return zip(sources, prefetch_map(decode, sources), strict=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.detections import CLEAR_SHARE, Detections
-from crabsight.core.geometry import areas, centres, overlaps, sides
+from crabsight.core.geometry import areas, centres, intersection_area, sides
 
 WEAK_SHARE = 0.5  # of the threshold: a weaker detection is ignored, and one between the two can only continue a track
 _CONFIRMING_HITS = 3
@@ -53,9 +53,9 @@ def shows_whole(boxes: Array, size: Array) -> Array:
     return _cut_sides(boxes, size).sum(axis=1) == 0
 
 
-def clarity(found: Detections, size: Array) -> Array:
+def visibility(found: Detections, size: Array) -> Array:
     """How far each sighting can be trusted: its score, less for one that is cut by the edge or lies under another."""
-    covered = (overlaps(found.boxes, found.boxes).sum(axis=1) / areas(found.boxes) - 1).clip(0, 0.9)
+    covered = (intersection_area(found.boxes, found.boxes).sum(axis=1) / areas(found.boxes) - 1).clip(0, 0.9)
     return found.scores * (1 - covered) ** 2 * np.where(shows_whole(found.boxes, size), 1, 0.05)
 
 
@@ -72,11 +72,12 @@ class Tracker:
         """The track of each detection in a frame of `size` (width, height), and confirmed tracks that have ended."""
         elapsed, self._time = max(time - self._time, 1e-3), time
         shift = self._common_shift(found, size, elapsed)
-        for one in self.tracks:
-            one.box = one.box + np.tile(shift + one.velocity * elapsed, 2)
-            one.velocity, one.misses, one.age = one.velocity * 0.7, one.misses + 1, one.age + 1
+        track: Track | None
+        for track in self.tracks:
+            track.box = track.box + np.tile(shift + track.velocity * elapsed, 2)
+            track.velocity, track.misses, track.age = track.velocity * 0.7, track.misses + 1, track.age + 1
         owners = self._match(found, size)
-        for index, weight in enumerate(clarity(found, size).tolist()):
+        for index, weight in enumerate(visibility(found, size).tolist()):
             box, strong = found.boxes[index], bool(found.scores[index] >= self._threshold)
             if (track := owners[index]) is None:
                 if not strong:

@@ -9,7 +9,7 @@ from crabsight.core.arrays import Array, Pixels
 
 
 @dataclass(frozen=True)
-class Camera:
+class SimulatedCamera:
     """It looks down on the plane z = 0, with z pointing away from it. Lengths are millimetres."""
 
     size: tuple[int, int] = (1280, 960)

@@ -34,7 +34,7 @@ _BELLY_COLOURS = np.array([[226, 216, 186], [206, 190, 128], [204, 140, 84], [17
 
 
 @dataclass(frozen=True)
-class Crab:
+class DrawnCrab:
     x: float  # centre of the body, in pixels
     y: float
     width: float  # of the body without legs, in pixels
@@ -49,7 +49,7 @@ class Crab:
         return "back" if self.shell_up else f"{self.maturity}_{self.sex}" if self.maturity else self.sex
 
 
-def draw_crab(canvas: Pixels, crab: Crab, group: int) -> list[LabelledObject]:
+def draw_crab(canvas: Pixels, crab: DrawnCrab, group: int) -> list[LabelledObject]:
     """Draw on `canvas`, and return the body and, for an adult's underside, the tail with its points."""
     rng = np.random.default_rng(crab.seed)
     linear = rotation(crab.heading + 90) @ np.diag([1, rng.uniform(0.92, 1.08)]) * crab.width / 2

@@ -11,7 +11,7 @@ from crabsight.core.files import write_file
 from crabsight.core.photos import encode_jpeg
 from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledObject, LabelledPhoto
-from crabsight.simulation.crab import REACH, Crab, draw_crab
+from crabsight.simulation.crab import REACH, DrawnCrab, draw_crab
 
 _BELT_COLOURS = np.array([[40, 96, 160], [44, 116, 84], [214, 216, 210], [48, 50, 54], [150, 154, 160]])
 
@@ -32,24 +32,24 @@ def draw_belt(width: int, height: int, rng: np.random.Generator) -> Pixels:
     return belt
 
 
-def scatter_crabs(count: int, width: int, height: int, rng: np.random.Generator) -> list[Crab]:
+def scatter_crabs(count: int, width: int, height: int, rng: np.random.Generator) -> list[DrawnCrab]:
     """Up to `count` crabs, as many as fit whole and apart."""
-    crabs: list[Crab] = []
+    crabs: list[DrawnCrab] = []
     for _ in range(40 * count):
         size = min(width, height) * rng.uniform(*((0.28, 0.5) if count == 1 else (0.24, 0.32)))
         x, y = rng.uniform(0.7 * size, (width - 0.7 * size, height - 0.7 * size)).tolist()
         if len(crabs) < count and all(np.hypot(x - c.x, y - c.y) > 0.7 * REACH * (size + c.width) for c in crabs):
             heading, shell_up, seed = rng.uniform(-180, 180), rng.random() < 0.25, int(rng.integers(2**31))
-            crabs.append(Crab(x, y, size, heading, "female" if rng.random() < 0.5 else "male", shell_up, seed))
+            crabs.append(DrawnCrab(x, y, size, heading, "female" if rng.random() < 0.5 else "male", shell_up, seed))
     return crabs
 
 
 def draw_scene(
-    crabs: Sequence[Crab], width: int, height: int, rng: np.random.Generator
+    crabs: Sequence[DrawnCrab], width: int, height: int, rng: np.random.Generator
 ) -> tuple[Pixels, tuple[LabelledObject, ...]]:
     """The crabs on a belt under uneven light, and their exact labels."""
     canvas = draw_belt(width, height, rng)
-    objects = [one for group, crab in enumerate(crabs, 1) for one in draw_crab(canvas, crab, group)]
+    objects = [shape for group, crab in enumerate(crabs, 1) for shape in draw_crab(canvas, crab, group)]
     for cells, deviation in (((4, 5), 0.07), ((height // 4 + 1, width // 4 + 1), 0.035)):  # lighting, then grain
         light = cv2.resize(rng.normal(1, deviation, cells).astype(np.float32), (width, height))
         canvas = cv2.multiply(canvas, cv2.merge([light] * 3), dtype=cv2.CV_8U)

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from crabsight.core.arrays import Array, Pixels
-from crabsight.core.geometry import affine, areas, overlaps, rotation, warp
+from crabsight.core.geometry import affine, areas, intersection_area, rotation, warp
 from crabsight.core.video import writing_video
 from crabsight.data.labels import LabelledObject, LabelledPhoto
-from crabsight.simulation.crab import REACH, Crab, draw_crab
+from crabsight.simulation.crab import REACH, DrawnCrab, draw_crab
 from crabsight.simulation.scenes import draw_belt, draw_scene, write_scene
 
 SIZE, FPS = (1280, 960), 15
@@ -22,13 +22,13 @@ _PERSONAL_SPACE = 1.5  # body widths: nearer crabs drift apart, though not so ha
 
 def juveniles(
     number: int, precocious_share: float, rng: np.random.Generator, size: tuple[int, int] = SIZE
-) -> list[Crab]:
+) -> list[DrawnCrab]:
     """Scattered over a frame of `size`, some of them overlapping."""
     crabs = []
     for index in rng.permutation(number):
         width = max(size) * rng.uniform(*_JUVENILE_WIDTHS)
         x, y = rng.uniform(width, np.subtract(size, width)).tolist()
-        crab = Crab(x, y, width, rng.uniform(-180, 180), "female" if rng.random() < 0.5 else "male")
+        crab = DrawnCrab(x, y, width, rng.uniform(-180, 180), "female" if rng.random() < 0.5 else "male")
         early = index < round(precocious_share * number)
         crabs.append(replace(crab, seed=int(rng.integers(2**31)), maturity="precocious" if early else "normal"))
     return crabs
@@ -41,22 +41,24 @@ def write_juvenile_photos(
     written = []
     for index in range(photos):
         rng = np.random.default_rng([seed, index])
-        crabs = [replace(one, width=one.width * zoom) for one in juveniles(int(rng.integers(10, 40)), 0.5, rng, size)]
+        crabs = [
+            replace(crab, width=crab.width * zoom) for crab in juveniles(int(rng.integers(10, 40)), 0.5, rng, size)
+        ]
         pixels, objects = draw_scene(crabs, *size, rng)
-        boxes = np.array([one.box for one in objects])
-        hidden = np.triu(overlaps(boxes, boxes), 1).sum(axis=1) / areas(boxes)
+        boxes = np.array([shape.box for shape in objects])
+        hidden = np.triu(intersection_area(boxes, boxes), 1).sum(axis=1) / areas(boxes)
         shown: tuple[LabelledObject, ...] = tuple(
-            one for one, share in zip(objects, hidden, strict=True) if share < 0.7
+            shape for shape, share in zip(objects, hidden, strict=True) if share < 0.7
         )
         written.append(write_scene(folder / f"sample_{index:04d}" / "juveniles.jpg", pixels, shown))
     return written
 
 
-def tank_frames(crabs: Sequence[Crab], frames: int, rng: np.random.Generator) -> Iterator[Pixels]:
+def tank_frames(crabs: Sequence[DrawnCrab], frames: int, rng: np.random.Generator) -> Iterator[Pixels]:
     """The crabs walk about and over one another, under a hand-held camera."""
     floor, size = draw_belt(*SIZE, rng), np.array(SIZE)
-    places, widths = np.array([[one.x, one.y] for one in crabs]), np.array([[one.width] for one in crabs])
-    headings, walk, shake = np.array([one.heading for one in crabs]), np.zeros_like(places), np.zeros(3)
+    places, widths = np.array([[crab.x, crab.y] for crab in crabs]), np.array([[crab.width] for crab in crabs])
+    headings, walk, shake = np.array([crab.heading for crab in crabs]), np.zeros_like(places), np.zeros(3)
     for _ in range(frames):
         walk = 0.95 * walk + rng.normal(0, 0.18, places.shape) * widths  # pixels a second
         apart = places[:, None] - places
@@ -70,7 +72,7 @@ def tank_frames(crabs: Sequence[Crab], frames: int, rng: np.random.Generator) ->
         yield warp(canvas, affine(rotation(shake[2]), size / 2, size / 2 + shake[:2]), *SIZE)
 
 
-def along_belt(crabs: Iterable[Crab], gap: float, rng: np.random.Generator) -> Iterator[Crab]:
+def along_belt(crabs: Iterable[DrawnCrab], gap: float, rng: np.random.Generator) -> Iterator[DrawnCrab]:
     """The crabs in a queue to the left of the frame, about `gap` body widths apart along it."""
     x = 0.0
     for crab in crabs:
@@ -78,28 +80,28 @@ def along_belt(crabs: Iterable[Crab], gap: float, rng: np.random.Generator) -> I
         yield replace(crab, x=x - REACH * crab.width)
 
 
-def adults(rng: np.random.Generator) -> Iterator[Crab]:
+def adults(rng: np.random.Generator) -> Iterator[DrawnCrab]:
     """An endless supply for a processing line, a quarter of them shell up."""
     while True:
         width, y, heading = rng.uniform((240, 250, -180), (330, SIZE[1] - 250, 180)).tolist()
         sex, seed = "female" if rng.random() < 0.5 else "male", int(rng.integers(2**31))
-        yield Crab(0, y, width, heading, sex, rng.random() < 0.25, seed)  # type: ignore[arg-type]
+        yield DrawnCrab(0, y, width, heading, sex, rng.random() < 0.25, seed)  # type: ignore[arg-type]
 
 
-def belt_frames(queue: Iterable[Crab], speed: int, rng: np.random.Generator, shake: float = 0) -> Iterator[Pixels]:
+def belt_frames(queue: Iterable[DrawnCrab], speed: int, rng: np.random.Generator, shake: float = 0) -> Iterator[Pixels]:
     """Frames until the last crab has left. In frame n, a crab is at its x plus n times `speed`."""
     belt, waiting = np.tile(draw_belt(*SIZE, rng), (1, 2, 1)), iter(queue)
-    riding: list[Crab] = []
+    riding: list[DrawnCrab] = []
     for moved in count(0, speed):
         while (not riding or riding[-1].x + moved > -2 * SIZE[0] // 5) and (crab := next(waiting, None)):
             riding.append(crab)
-        if not (riding := [one for one in riding if one.x + moved < SIZE[0] + REACH * one.width]):
+        if not (riding := [rider for rider in riding if rider.x + moved < SIZE[0] + REACH * rider.width]):
             return
         start = -moved % SIZE[0]
         canvas = belt[:, start : start + SIZE[0]].copy()
-        for one in riding:
-            if one.x + moved > -REACH * one.width:
-                draw_crab(canvas, replace(one, x=one.x + moved), 0)
+        for rider in riding:
+            if rider.x + moved > -REACH * rider.width:
+                draw_crab(canvas, replace(rider, x=rider.x + moved), 0)
         yield _shifted(canvas, rng.normal(0, shake, 2)) if shake else canvas
 
 

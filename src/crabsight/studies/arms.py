@@ -14,27 +14,27 @@ from pathlib import Path
 import cv2
 import torch
 
-from crabsight.compression.pruning import Pruning, sparse_share
 from crabsight.core.errors import CrabsightError, log
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.roles import infer_classes
 from crabsight.evaluation.metrics import Evaluation
 from crabsight.models.families import describe
 from crabsight.models.size import deployed_parameters, gflops
+from crabsight.pruning.stages import Pruning, sparse_share
+from crabsight.runs.folder import RunFolder
+from crabsight.runs.weights import Model
 from crabsight.runtime.model_info import ModelInfo
 from crabsight.runtime.preprocess import ViewPlan
+from crabsight.studies.baselines import BASELINES, Baseline, BaselineModel, baseline_loss
 from crabsight.studies.catalogue import Arm
 from crabsight.studies.folder import StudyFolder
 from crabsight.studies.leaky import leaky_split
-from crabsight.studies.results import Result, judge
-from crabsight.studies.rivals import RIVALS, Rival, RivalModel, rival_loss
+from crabsight.studies.results import StudyResult, judge
 from crabsight.training.budget import Budget
-from crabsight.training.framing import choose_framing
 from crabsight.training.hardware import choose_device
-from crabsight.training.run import open_course, train_weights
-from crabsight.training.run_folder import RunFolder
+from crabsight.training.input_size import choose_preprocess
 from crabsight.training.settings import Settings
-from crabsight.training.weights import Model
+from crabsight.training.train import open_loop, train_weights
 
 Task = tuple[Arm, int]  # with its seed
 
@@ -51,7 +51,7 @@ def run_arms(study: StudyFolder, arms: Sequence[Arm], seeds: int, jobs: int) -> 
     while waiting:
         arm, seed = waiting.pop(0)
         if not result_file(study, arm, seed).exists():
-            needs = [(one, seed) for one in _prerequisite(arm) if not result_file(study, one, seed).exists()]
+            needs = [(needed, seed) for needed in _prerequisite(arm) if not result_file(study, needed, seed).exists()]
             order.add((arm, seed), *needs)
             waiting += needs
     if jobs == 1:
@@ -88,13 +88,13 @@ def _prerequisite(arm: Arm) -> list[Arm]:
 
 
 def _run_arm(study: StudyFolder, arm: Arm, seed: int) -> None:
-    run, settings, photos = study.run(arm, seed), study.effort.settings(arm, seed), study.photos
+    run, settings, photos = study.run(arm, seed), study.study_settings.settings(arm, seed), study.photos
     if arm.leaky:  # only from the animals that the other arms train and validate on
         *parts, leaked = leaky_split([*photos.training, *photos.validation], run.path / "copies", seed)
         settings = replace(settings, steps=settings.steps_for(len(photos.training)))
         photos = replace(photos, training=parts[0], validation=parts[1])
-    if arm.model in RIVALS:
-        model = _train_rival(study, arm, run, settings)
+    if arm.model in BASELINES:
+        model = _train_baseline(study, arm, run, settings)
     elif _prerequisite(arm):
         model = _continue(study, arm, run, settings)
     else:
@@ -102,7 +102,9 @@ def _run_arm(study: StudyFolder, arm: Arm, seed: int) -> None:
     if arm.leaky:
         _scored(model, photos.validation, leaked).save(result_file(study, arm, seed, leaked=True))
     is_stage = arm.method and not arm.ratio  # which no table shows, so the test split is spared
-    (Result({}, []) if is_stage else _scored(model, photos.validation, study.test)).save(result_file(study, arm, seed))
+    (StudyResult({}, []) if is_stage else _scored(model, photos.validation, study.test)).save(
+        result_file(study, arm, seed)
+    )
     run.checkpoint.unlink(missing_ok=True)
     shutil.rmtree(run.path / "copies", ignore_errors=True)
 
@@ -110,15 +112,15 @@ def _run_arm(study: StudyFolder, arm: Arm, seed: int) -> None:
 def _continue(study: StudyFolder, arm: Arm, run: RunFolder, settings: Settings) -> Model:
     """Prune the dense arm, or just train it for as long again."""
     source, photos = study.run(arm.dense, settings.seed), study.photos
-    steps = study.effort.prune_steps or max(1, settings.steps_for(len(photos.training)) // 3)
+    steps = study.study_settings.prune_steps or max(1, settings.steps_for(len(photos.training)) // 3)
     settings = Settings(start=str(source.path), steps=steps, seed=settings.seed, batch_size=settings.batch_size)
     run.begin({"settings": {"arm": arm.name, "steps": steps}, **photos.description()})
     dense, budget = Model.load(source.weights), Budget(photos.validation, ())
-    with open_course(run, photos, budget, dense.info, settings) as course:
+    with open_loop(run, photos, budget, dense.info, settings) as loop:
         if not arm.method:
-            (model := course.fit(dense, budget.progress(steps), run.checkpoint)).save(run.weights)
+            (model := loop.fit(dense, budget.progress(steps), run.checkpoint)).save(run.weights)
             return model
-        pruning, sparse_steps = Pruning(dense, course, arm.method, arm.uniform), round(steps * sparse_share(arm.method))
+        pruning, sparse_steps = Pruning(dense, loop, arm.method, arm.uniform), round(steps * sparse_share(arm.method))
         sparse = study.run(replace(arm.dense, method=arm.method), settings.seed)
         prepared = pruning.prepare(partial(budget.progress, max(1, sparse_steps)), sparse.weights)
         if not arm.ratio:
@@ -126,30 +128,30 @@ def _continue(study: StudyFolder, arm: Arm, run: RunFolder, settings: Settings) 
         return pruning.recover(prepared, arm.ratio, partial(budget.progress, steps - sparse_steps), run.weights)
 
 
-def _train_rival(study: StudyFolder, arm: Arm, run: RunFolder, settings: Settings) -> Model:
+def _train_baseline(study: StudyFolder, arm: Arm, run: RunFolder, settings: Settings) -> Model:
     photos, budget = study.photos, Budget(study.photos.validation, ())
     classes = infer_classes(photos.training)
-    info = ModelInfo(classes, choose_framing(photos.training, classes, settings.recipe.input_size, (8,)))
+    info = ModelInfo(classes, choose_preprocess(photos.training, classes, settings.recipe.input_size, (8,)))
     torch.manual_seed(settings.seed)
-    model = RivalModel(Rival(arm.model, len(classes), info.framing.input_size), info)
+    model = BaselineModel(Baseline(arm.model, len(classes), info.preprocess.input_size), info)
     run.path.mkdir(parents=True, exist_ok=True)
-    with open_course(run, photos, budget, info, settings) as course:
-        return course.fit(
-            model, budget.progress(settings.steps_for(len(photos.training))), run.checkpoint, [rival_loss]
+    with open_loop(run, photos, budget, info, settings) as loop:
+        return loop.fit(
+            model, budget.progress(settings.steps_for(len(photos.training))), run.checkpoint, [baseline_loss]
         )
 
 
-def _scored(model: Model, validation: Sequence[LabelledPhoto], test: Sequence[LabelledPhoto]) -> Result:
+def _scored(model: Model, validation: Sequence[LabelledPhoto], test: Sequence[LabelledPhoto]) -> StudyResult:
     network, info = model.network.to(choose_device()), model.info
     network.fold()
-    result = judge(*(Evaluation.run(model.find, info, part) for part in (validation, test)))
+    result = judge(*(Evaluation.run(model.predict, info, part) for part in (validation, test)))
     result = replace(result, history=info.trained_on["history"])
-    if isinstance(model, RivalModel):
+    if isinstance(model, BaselineModel):
         return result.sized(deployed_parameters(network), None)
-    framing = info.framing
-    tiles = ViewPlan.of(test[0].width, test[0].height, framing).corners
-    flops = len(tiles) * gflops(network, framing.input_size) + (
-        gflops(network, framing.close_up.size) if framing.close_up else 0
+    preprocess = info.preprocess
+    tiles = ViewPlan.of(test[0].width, test[0].height, preprocess).corners
+    flops = len(tiles) * gflops(network, preprocess.input_size) + (
+        gflops(network, preprocess.roi.size) if preprocess.roi else 0
     )
     result = replace(result, layers=describe(network), info=info.to_json())
     return result.sized(deployed_parameters(network), flops)

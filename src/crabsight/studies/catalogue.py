@@ -45,7 +45,7 @@ class Study:
     rows: list[Row]
     headline: Arm  # the paper's own model
     choice: str | None = None  # "best" or "smallest": what validation picks among the rows
-    takes_outsiders: bool = False
+    takes_external: bool = False
 
 
 _SPSD_COLUMNS = ("P", "R", "F1", "AP50", "AP", "Parameters", "GFLOPs", "MB", "CPU FPS")
@@ -118,7 +118,7 @@ def _spsd_studies() -> dict[str, Study]:
         "methods": Study(
             "Pruning methods at 2.7x, ranking channels across layers", _SPSD_COLUMNS, methods, _SPSD, "best"
         ),
-        "spsd-comparison": Study("SPSD and other detectors", _SPSD_COLUMNS, comparison, _SPSD, takes_outsiders=True),
+        "spsd-comparison": Study("SPSD and other detectors", _SPSD_COLUMNS, comparison, _SPSD, takes_external=True),
     }
 
 
@@ -149,9 +149,7 @@ def _rtnet_studies(rtnet: Arm) -> dict[str, Study]:
         "backbones": Study("Backbones, on FPN with p = 1", _RTNET_COLUMNS, backbones, rtnet, "best"),
         "necks": Study("Necks, with p = 1", _RTNET_COLUMNS, necks, rtnet, "best"),
         "alignment": Study("The alignment exponents", _RTNET_COLUMNS, alignment, rtnet, "best"),
-        "rtnet-comparison": Study(
-            "R-TNET and other detectors", _RTNET_COLUMNS, comparison, rtnet, takes_outsiders=True
-        ),
+        "rtnet-comparison": Study("R-TNET and other detectors", _RTNET_COLUMNS, comparison, rtnet, takes_external=True),
     }
 
 

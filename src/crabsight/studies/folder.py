@@ -9,14 +9,14 @@ from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import PathLike, as_paths, require_empty, write_file
 from crabsight.data.audit import load_checked
 from crabsight.data.formats.coco import write_coco
-from crabsight.data.labels import LabelledPhoto, keep_classes
+from crabsight.data.labels import LabelledPhoto, class_names, keep_classes
 from crabsight.data.reader import Reading
-from crabsight.data.split import assign_splits, set_validation_aside
 from crabsight.data.split_file import write_split_file
+from crabsight.data.stratify import assign_splits, set_validation_aside
+from crabsight.runs.folder import RunFolder
+from crabsight.runs.photos import RunPhotos
+from crabsight.studies.baselines import BASELINES
 from crabsight.studies.catalogue import Arm
-from crabsight.studies.rivals import RIVALS
-from crabsight.training.run_folder import RunFolder
-from crabsight.training.run_photos import RunPhotos
 from crabsight.training.settings import Settings, require_positive
 
 FORMAT_VERSION = 1
@@ -24,7 +24,7 @@ _DEFAULT_STEPS = 3000
 
 
 @dataclass(frozen=True)
-class Effort:
+class StudySettings:
     """How much every run gets."""
 
     steps: int | None = None
@@ -41,9 +41,9 @@ class Effort:
     def settings(self, arm: Arm, seed: int) -> Settings:
         steps = self.steps or (_DEFAULT_STEPS if self.preset == "default" else None)
         shared = Settings("tood", steps=steps, batch_size=self.batch_size, seed=seed, classes=self.classes)
-        if arm.model == "edge":  # not from the bundled model, which has seen more photos than its rivals
+        if arm.model == "edge":  # not from the bundled model, which has seen more photos than its baselines
             return replace(shared, model="edge", start="imagenet", steps=steps or _DEFAULT_STEPS)
-        model = "tood" if arm.model in RIVALS else arm.model
+        model = "tood" if arm.model in BASELINES else arm.model
         chosen = {"switches": dict(arm.switches), "backbone": arm.backbone, "input_size": self.input_size}
         return replace(shared, model=model, preset=self.preset, **chosen)  # type: ignore[arg-type]
 
@@ -53,30 +53,33 @@ class StudyFolder:
     path: Path
     photos: RunPhotos
     test: Sequence[LabelledPhoto]
-    effort: Effort
+    study_settings: StudySettings
 
     @classmethod
-    def open(cls, path: Path, data: PathLike | Sequence[PathLike], reading: Reading, effort: Effort) -> "StudyFolder":
+    def open(
+        cls, path: Path, data: PathLike | Sequence[PathLike], reading: Reading, study_settings: StudySettings
+    ) -> "StudyFolder":
         """The data's own splits are kept. Without a test split, a fifth of the animals become one."""
-        checked = load_checked(data, reading).only(effort.classes)
+        checked = load_checked(data, reading).only(study_settings.classes)
         photos = checked.photos
         if not any(photo.split == "test" for photo in photos):
             fixed = ["valid" if photo.split == "valid" else None for photo in photos]
             places = assign_splits(photos, checked.groups.names, {"train": 4, "test": 1}, fixed)
             photos = [
-                replace(one, split="test") if at == "test" else one for one, at in zip(photos, places, strict=True)
+                replace(photo, split="test") if at == "test" else photo
+                for photo, at in zip(photos, places, strict=True)
             ]
         test = [photo for photo in photos if photo.split == "test"]
         if not any(photo.objects for photo in test):
             raise CrabsightError("Too few animals to set any aside for a test. Add photos, or choose with --group-by.")
         training, validation = set_validation_aside(replace(checked, photos=photos), {})
-        opened = cls(path, RunPhotos(training, validation, as_paths(data), reading), test, effort)
+        opened = cls(path, RunPhotos(training, validation, as_paths(data), reading), test, study_settings)
         opened._freeze()
         return opened
 
     @property
     def classes(self) -> list[str]:
-        return sorted({one.label for photo in self.photos.training for one in photo.objects})
+        return class_names(self.photos.training)
 
     @property
     def held_out(self) -> list[LabelledPhoto]:
@@ -88,7 +91,7 @@ class StudyFolder:
 
     def _freeze(self) -> None:
         everything = replace(self.photos, validation=self.held_out).description()
-        wanted = json.loads(json.dumps({**asdict(self.effort), "labels": everything["labels"]}))
+        wanted = json.loads(json.dumps({**asdict(self.study_settings), "labels": everything["labels"]}))
         file = self.path / "study.json"
         if not file.exists():
             require_empty(self.path)

@@ -10,9 +10,9 @@ from crabsight.core.files import write_file
 from crabsight.core.geometry import affine, centres, rotation, transform, warp
 from crabsight.core.photos import encode_jpeg, read_photo
 from crabsight.data.labels import LabelledObject, LabelledPhoto, Split
-from crabsight.training.examples import outline_of
-from crabsight.training.photometric import distort
-from crabsight.training.recipes import RECIPES
+from crabsight.models.families import FAMILIES
+from crabsight.training.data.dataset import outline_of
+from crabsight.training.data.photometric import distort
 
 _COPIES = 3  # 750 photos became 3,000
 _DECK: tuple[Split, ...] = ("train",) * 7 + ("valid", "test", "test")
@@ -32,7 +32,9 @@ def _altered(photo: LabelledPhoto, path: Path, rng: np.random.Generator) -> Labe
     linear = rotation(rng.uniform(-30, 30)) @ np.diag([1, rng.choice([-1, 1])])
     matrix = affine(linear, size / 2, size * rng.uniform(0.45, 0.55, 2))
     pixels = warp(read_photo(photo.path).pixels, matrix, photo.width, photo.height)
-    write_file(path, encode_jpeg(distort(pixels, RECIPES["yolo"]["paper"].augmentation.changes, rng)))
-    moved = [LabelledObject(one.label, transform(outline_of(one), matrix), group=one.group) for one in photo.objects]
-    in_frame = tuple(one for one in moved if (abs(centres(one.box) - size / 2) < size / 2).all())
+    write_file(path, encode_jpeg(distort(pixels, FAMILIES["yolo"].recipes["paper"].augmentation, rng)))
+    moved = [
+        LabelledObject(shape.label, transform(outline_of(shape), matrix), group=shape.group) for shape in photo.objects
+    ]
+    in_frame = tuple(shape for shape in moved if (abs(centres(shape.box) - size / 2) < size / 2).all())
     return LabelledPhoto(path, photo.width, photo.height, in_frame, name=f"copies/{path.name}")

@@ -34,7 +34,9 @@ def bars(entries: Sequence[Entry], columns: Sequence[str]) -> Picture:
                 [f"{mean:.1f}" if entry.values(name) else "" for mean, entry in zip(means, entries, strict=True)],
                 padding=3,
             )
-            axes.set_yticks(range(len(entries)), [drawable(entry.label) * (axes is panels[0]) for entry in entries])
+            axes.set_yticks(
+                range(len(entries)), [drawable(entry.label) if axes is panels[0] else "" for entry in entries]
+            )
             axes.set(title=name, xlim=(0, 1.25 * max(*means, 1)), ylim=(len(entries) - 0.4, -0.6))
         return picture_of(figure, "Test split. Whiskers are one standard deviation over seeds.")
 
@@ -60,9 +62,11 @@ def curves(entries: Sequence[Entry]) -> Picture:
     with plotting(2, (11, 3.6)) as (figure, (left, right)):
         for at, entry in enumerate(entries):
             if history := entry.results[0].history:
-                steps, style = [one["step"] for one in history], {"color": _COLOURS(at % 10), "marker": "."}
-                left.plot(steps, [sum(one["loss"].values()) for one in history], label=drawable(entry.label), **style)
-                right.plot(steps, [one["validation"]["AP50"] for one in history], **style)
+                steps, style = [entry["step"] for entry in history], {"color": _COLOURS(at % 10), "marker": "."}
+                left.plot(
+                    steps, [sum(entry["loss"].values()) for entry in history], label=drawable(entry.label), **style
+                )
+                right.plot(steps, [entry["validation"]["AP50"] for entry in history], **style)
         left.set(xlabel="Step", ylabel="Training loss", ylim=(0, None))
         right.set(xlabel="Step", ylabel="Validation AP50", ylim=(0, 102))
         figure.legend(loc="outside right center")

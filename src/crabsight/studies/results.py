@@ -19,7 +19,7 @@ _SHOWN = 4
 
 
 @dataclass(frozen=True)
-class Result:
+class StudyResult:
     figures: dict[str, float]  # by the name of a table's column; accuracy is the test split's
     shown: list[list[dict[str, Any]]]  # detections in each of the `shown_photos`
     history: list[dict[str, Any]] = field(default_factory=list)
@@ -30,10 +30,10 @@ class Result:
         write_file(path, json.dumps(asdict(self)))
 
     @classmethod
-    def load(cls, path: Path) -> "Result":
+    def load(cls, path: Path) -> "StudyResult":
         return cls(**json.loads(path.read_bytes()))
 
-    def sized(self, parameters: int, gflops: float | None) -> "Result":
+    def sized(self, parameters: int, gflops: float | None) -> "StudyResult":
         size = {"Parameters": parameters, "MB": 2 * parameters / 2**20}  # in float16, as the paper gives it
         return replace(self, figures=self.figures | size | ({"GFLOPs": gflops} if gflops else {}))
 
@@ -44,12 +44,12 @@ def shown_photos(test: Sequence[LabelledPhoto]) -> list[int]:
     return [labelled[index] for index in np.unique(np.linspace(0, len(labelled) - 1, _SHOWN, dtype=int))]
 
 
-def judge(validation: Evaluation | None, test: Evaluation) -> Result:
+def judge(validation: Evaluation | None, test: Evaluation) -> StudyResult:
     """Validation chooses the threshold, at which the test split is then scored."""
     figures = {}
     if validation:
         test = replace(test, threshold=best_threshold(list(validation.rankings.values())))
-        figures[VALIDATION] = round(float(validation.precisions[0].mean()), 2)
+        figures[VALIDATION] = round(float(validation.ap[0].mean()), 2)
     overall = test.summary()["all"]
     figures |= {
         "P": overall["precision"],
@@ -57,4 +57,4 @@ def judge(validation: Evaluation | None, test: Evaluation) -> Result:
         **{key: overall[key] for key in ("F1", "AP50", "AP75", "AP")},
     }
     shown: list[Detections] = [test.found[index] for index in shown_photos(test.photos)]
-    return Result(figures, [found[found.scores >= test.threshold].as_records() for found in shown])
+    return StudyResult(figures, [found[found.scores >= test.threshold].as_records() for found in shown])

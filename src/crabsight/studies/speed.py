@@ -7,15 +7,15 @@ from typing import Any
 
 import onnxruntime
 
-from crabsight.compression.export import views_of
-from crabsight.compression.latency import for_each, median_milliseconds
-from crabsight.compression.onnx_export import to_onnx
 from crabsight.core.arrays import Array
 from crabsight.data.labels import LabelledPhoto
+from crabsight.exporting.export import views_of
+from crabsight.exporting.latency import for_each, median_milliseconds
+from crabsight.exporting.onnx_graph import to_onnx
 from crabsight.models.families import build_described
+from crabsight.runs.weights import Model
 from crabsight.runtime.backends import INPUT_NAME
 from crabsight.runtime.model_info import ModelInfo
-from crabsight.training.weights import Model
 
 
 def cpu_session(graph: bytes) -> Any:

@@ -13,12 +13,12 @@ from crabsight.data.reader import Reading
 from crabsight.studies import plots, tables
 from crabsight.studies.arms import result_file, run_arms
 from crabsight.studies.catalogue import Arm, Study, catalogue
-from crabsight.studies.folder import Effort, StudyFolder
-from crabsight.studies.outside import judge_outsider
-from crabsight.studies.results import Result
+from crabsight.studies.external import evaluate_external
+from crabsight.studies.folder import StudyFolder, StudySettings
+from crabsight.studies.results import StudyResult
 from crabsight.studies.speed import own_frames_a_second
 from crabsight.studies.tables import Entry
-from crabsight.training import team
+from crabsight.training import distributed
 
 
 def study(
@@ -32,44 +32,53 @@ def study(
     leaky: bool = False,
     outside: Mapping[str, PathLike] | None = None,
     jobs: int = 1,
-    **effort: Any,
+    **study_settings: Any,
 ) -> dict[str, list[list[str]]]:
     """Train whatever the named studies still lack in the folder `out`, and return the table of each.
 
-    `effort` are the fields of `Effort`. `outside` adds detectors to a comparison, by name.
+    `study_settings` are the fields of `StudySettings`. `outside` adds detectors to a comparison, by name.
     """
-    team.refuse_company("study")
+    distributed.require_single_process("study")
     known, names = catalogue(small=small), [names] if isinstance(names, str) else names
     if unknown := [name for name in names or [""] if name not in known]:
         raise CrabsightError(f"There is no study {unknown[0]!r}. Choose from: {', '.join(known)}.")
     chosen = {name: known[name] for name in names}
-    if outside and not any(one.takes_outsiders for one in chosen.values()):
+    if outside and not any(experiment.takes_external for experiment in chosen.values()):
         raise CrabsightError("--outside adds rows to spsd-comparison and rtnet-comparison only.")
-    folder = StudyFolder.open(Path(out), data, reading or Reading(), Effort(**effort))
-    outsiders = {name: judge_outsider(Path(path), folder) for name, path in (outside or {}).items()}
-    arms = [row.arm for one in chosen.values() for row in one.rows if row.arm]
-    run_arms(folder, arms + [replace(one.headline, leaky=True) for one in chosen.values() if leaky], seeds, jobs)
+    folder = StudyFolder.open(Path(out), data, reading or Reading(), StudySettings(**study_settings))
+    external = {name: evaluate_external(Path(path), folder) for name, path in (outside or {}).items()}
+    arms = [row.arm for experiment in chosen.values() for row in experiment.rows if row.arm]
+    run_arms(
+        folder,
+        arms + [replace(experiment.headline, leaky=True) for experiment in chosen.values() if leaky],
+        seeds,
+        jobs,
+    )
 
     speeds: dict[Arm, float] = {}
     written = {}
-    for name, one in chosen.items():
-        entries = _entries(one, folder, seeds, speeds, outsiders if one.takes_outsiders else {})
-        written[name] = _write(name, one, entries, _leaky_entries(one.headline, folder, seeds) if leaky else [], folder)
+    for name, experiment in chosen.items():
+        entries = _entries(experiment, folder, seeds, speeds, external if experiment.takes_external else {})
+        written[name] = _write(
+            name, experiment, entries, _leaky_entries(experiment.headline, folder, seeds) if leaky else [], folder
+        )
     return written
 
 
 def _entries(
-    one: Study, folder: StudyFolder, seeds: int, speeds: dict[Arm, float], outsiders: Mapping[str, Result]
+    experiment: Study, folder: StudyFolder, seeds: int, speeds: dict[Arm, float], external: Mapping[str, StudyResult]
 ) -> list[Entry]:
     """`speeds` remembers what has been timed, so that an arm shows one figure in every table."""
-    typical = sorted((photo for photo in folder.photos.validation if photo.objects), key=lambda one: len(one.objects))
-    entries, brought = [], {name.casefold(): Entry(name, [result], {}) for name, result in outsiders.items()}
-    for row in one.rows:
+    typical = sorted(
+        (photo for photo in folder.photos.validation if photo.objects), key=lambda shape: len(shape.objects)
+    )
+    entries, brought = [], {name.casefold(): Entry(name, [result], {}) for name, result in external.items()}
+    for row in experiment.rows:
         if row.arm is None:  # an outside model of the same name takes the row
             entries.append(replace(brought.pop(row.label.casefold(), Entry(row.label, [], {})), paper=row.paper))
             continue
-        first, *others = (Result.load(result_file(folder, row.arm, seed)) for seed in range(seeds))
-        if "CPU FPS" in one.columns and first.layers and first.info:
+        first, *others = (StudyResult.load(result_file(folder, row.arm, seed)) for seed in range(seeds))
+        if "CPU FPS" in experiment.columns and first.layers and first.info:
             if row.arm not in speeds:
                 speeds[row.arm] = own_frames_a_second(first.layers, first.info, typical[len(typical) // 2])
             first = replace(first, figures=first.figures | {"CPU FPS": speeds[row.arm]})
@@ -81,32 +90,36 @@ def _leaky_entries(headline: Arm, folder: StudyFolder, seeds: int) -> list[Entry
     labels = {True: "Leaky: augmented, then split", False: "Leaky, but on the test animals"}
     arm = replace(headline, leaky=True)
     return [
-        Entry(label, [Result.load(result_file(folder, arm, seed, leaked=leaked)) for seed in range(seeds)], {})
+        Entry(label, [StudyResult.load(result_file(folder, arm, seed, leaked=leaked)) for seed in range(seeds)], {})
         for leaked, label in labels.items()
     ]
 
 
-def _write(name: str, one: Study, entries: list[Entry], leaky: list[Entry], folder: StudyFolder) -> list[list[str]]:
+def _write(
+    name: str, experiment: Study, entries: list[Entry], leaky: list[Entry], folder: StudyFolder
+) -> list[list[str]]:
     measured, photos = [entry for entry in entries if entry.results], folder.photos
     about = (
         f"Classes {', '.join(folder.classes)}; {len(photos.training)} photos train, {len(photos.validation)} validate "
         f"and {len(folder.test)} test. Accuracy is the test split's, in percent, as the mean ± standard deviation over "
         f"seeds ({max(len(entry.results) for entry in measured)}). In brackets: the paper's, on its own photos."
     )
-    about += f" {tables.verdict(measured, one.choice)}" if one.choice else ""
+    about += f" {tables.verdict(measured, experiment.choice)}" if experiment.choice else ""
     if leaky:
-        about += f" Leaky rows are {one.headline.model} split after augmenting, so a photo's copies train and test."
-    table = tables.readable([*entries, *leaky], one.columns)
+        about += (
+            f" Leaky rows are {experiment.headline.model} split after augmenting, so a photo's copies train and test."
+        )
+    table = tables.readable([*entries, *leaky], experiment.columns)
     pictures = {
-        "bars": plots.bars(measured, one.columns),
-        "radar": plots.radar(measured, one.columns),
+        "bars": plots.bars(measured, experiment.columns),
+        "radar": plots.radar(measured, experiment.columns),
         "curves": plots.curves(measured),
         "detections": plots.detections(measured, folder.test, folder.classes),
     }
     for kind, picture in pictures.items():
         write_file(folder.path / f"{name}-{kind}.{picture.kind.replace('jpeg', 'jpg')}", picture.data)
-    write_file(folder.path / f"{name}.md", f"# {one.title}\n\n{markdown(table)}\n{about}\n")
-    write_csv(folder.path / f"{name}.csv", tables.numeric([*entries, *leaky], one.columns))
-    section = Section(one.title, about, table, pictures=[*pictures.values()], picture_width=900)
+    write_file(folder.path / f"{name}.md", f"# {experiment.title}\n\n{markdown(table)}\n{about}\n")
+    write_csv(folder.path / f"{name}.csv", tables.numeric([*entries, *leaky], experiment.columns))
+    section = Section(experiment.title, about, table, pictures=[*pictures.values()], picture_width=900)
     write_report(folder.path / f"{name}.html", f"Study: {name}", [section])
     return table

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crabsight.studies.results import VALIDATION, Result
+from crabsight.studies.results import VALIDATION, StudyResult
 
 _FORMATS = {"Parameters": ",.0f", "GFLOPs": ".2f", "CPU FPS": ".1f"}
 _VARYING = {"P", "R", "F1", "AP50", "AP75", "AP", VALIDATION}
@@ -15,7 +15,7 @@ _ALLOWED_LOSS = 1.0  # of validation AP, when the smallest is chosen
 @dataclass(frozen=True)
 class Entry:
     label: str
-    results: Sequence[Result]  # one for each seed; none if only the paper has this model
+    results: Sequence[StudyResult]  # one for each seed; none if only the paper has this model
     paper: dict[str, float]
 
     def values(self, column: str) -> list[float]:
@@ -49,8 +49,8 @@ def numeric(entries: Sequence[Entry], columns: Sequence[str]) -> list[list[objec
         ["Model", "Seeds", *(name + kind for name in names for kind in ("", " spread", " paper"))]
     ]
     for entry in entries:
-        figures = (one for name in names for one in (entry.mean(name), entry.spread(name), entry.paper.get(name)))
-        rows.append([entry.label, len(entry.results), *(one and round(one, 3) for one in figures)])
+        figures = (figure for name in names for figure in (entry.mean(name), entry.spread(name), entry.paper.get(name)))
+        rows.append([entry.label, len(entry.results), *(figure and round(figure, 3) for figure in figures)])
     return rows
 
 

@@ -41,7 +41,7 @@ def write_corrections(survey: Survey, sources: Path, detector: Detector) -> Path
     for crab in survey["crabs"]:
         if "model_label" in crab:
             by_source[crab["source"]][crab["frame"]].append(crab)
-    classes, names = {one.name: one for one in detector.info.classes}, UniqueNames()
+    classes, names = {object_class.name: object_class for object_class in detector.info.classes}, UniqueNames()
     if not classes.keys() >= survey["classes"].keys():
         raise CrabsightError("The model that made this survey is no longer served. Start the page with it as --model.")
     with tempfile.TemporaryDirectory() as folder:
@@ -51,11 +51,12 @@ def write_corrections(survey: Survey, sources: Path, detector: Detector) -> Path
                 for crab in frames[frame]:
                     box = np.array([crab["box"]])
                     objects = [
-                        one
-                        for one in objects
-                        if one.label not in survey["classes"] or box_iou(box, one.box[None]) < 0.6
+                        shape
+                        for shape in objects
+                        if shape.label not in survey["classes"] or box_iou(box, shape.box[None]) < 0.6
                     ]
-                    objects += [LabelledObject(crab["label"], box.reshape(2, 2))] * (crab["label"] is not None)
+                    if crab["label"] is not None:
+                        objects.append(LabelledObject(crab["label"], box.reshape(2, 2)))
                 # Still unchecked: the person has seen the crops, but not whether any crab was missed.
                 photo = LabelledPhoto(path, header.width, header.height, grouped(objects, classes), unchecked=True)
                 save_labelme(photo, path)

@@ -23,7 +23,7 @@ def has_passed(track: Track, size: Array, travel: Array, *, from_start: bool, to
     return bool((from_start or came <= 0) and (to_end or went > 0))
 
 
-class Census:
+class TankCounter:
     """The tracks at the fullest moment that lasts. A crab that is hidden for a while and comes back was there."""
 
     def __init__(self) -> None:

@@ -9,14 +9,14 @@ import numpy as np
 from crabsight.core.arrays import Array, Pixels
 from crabsight.core.geometry import sides
 from crabsight.core.photos import Photo, encode_jpeg
-from crabsight.runtime.model_info import CloseUp
-from crabsight.runtime.preprocess import close_view
+from crabsight.runtime.model_info import RoiRefinement
+from crabsight.runtime.preprocess import roi_crop
 
-CROP = CloseUp(size=160, context=1.9)  # wide enough for the claws, whose fur marks a precocious male
+CROP = RoiRefinement(size=160, context=1.9)  # wide enough for the claws, whose fur marks a precocious male
 
 
 @dataclass(frozen=True, slots=True)
-class Crab:
+class CountedCrab:
     """Where it showed best, and what it was taken for."""
 
     source: str
@@ -37,7 +37,7 @@ class Crab:
 def crop_of(photo: Photo, box: Array) -> Pixels:
     """Square, with the box drawn in, because neighbours show too."""
     box = box * np.tile(photo.reduction, 2)
-    view, zoom, origin = close_view(photo.pixels, box, CROP)
+    view, zoom, origin = roi_crop(photo.pixels, box, CROP)
     low, high = ((box.reshape(2, 2) - origin) * zoom).round().astype(int).tolist()
     return cv2.rectangle(view, low, high, (240, 228, 66), 1)
 

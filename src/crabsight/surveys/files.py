@@ -65,18 +65,20 @@ def _sections(folder: Path, survey: Survey, language: str) -> list[Section]:
             Section(phrase("size"), phrase("sizes", **survey["size_mm"]), pictures=[_histogram(sizes, language)])
         )
     flagged = [
-        one for one in counted(survey) if one["unsure"] or survey["classes"][one["label"]]["maturity"] == "precocious"
+        crab
+        for crab in counted(survey)
+        if crab["unsure"] or survey["classes"][crab["label"]]["maturity"] == "precocious"
     ]
     if flagged:
         pictures = [
             Picture(
                 "jpeg",
-                crop_file(folder, one["id"]).read_bytes(),
-                f"{one['id']}: " + (f"{phrase('unsure')} ({one['label']}?)" if one["unsure"] else one["label"]),
+                crop_file(folder, crab["id"]).read_bytes(),
+                f"{crab['id']}: " + (f"{phrase('unsure')} ({crab['label']}?)" if crab["unsure"] else crab["label"]),
             )
-            for one in flagged[:_MOST_CROPS]
+            for crab in flagged[:_MOST_CROPS]
         ]
-        more = phrase("more crops", shown=_MOST_CROPS, count=len(flagged)) * (len(flagged) > _MOST_CROPS)
+        more = phrase("more crops", shown=_MOST_CROPS, count=len(flagged)) if len(flagged) > _MOST_CROPS else ""
         sections.append(Section(phrase("gallery"), more, pictures=pictures, picture_width=150))
     rows = [[view["source"], phrase(view["kind"]), view["frames"], view["crabs"]] for view in survey["views"]]
     header = [phrase(name) for name in ("file", "taken as", "frames", "crabs")]

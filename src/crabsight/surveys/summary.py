@@ -23,8 +23,10 @@ def summarised(survey: Survey) -> Survey:
     unsure = len(crabs) - sum(counts.values())
 
     def having(trait: str, *values: str) -> dict[str, int]:
-        known = [value for value in values if any(one[trait] == value for one in classes.values())]
-        return {value: sum(counts[name] for name, one in classes.items() if one[trait] == value) for value in known}
+        known = [value for value in values if any(object_class[trait] == value for object_class in classes.values())]
+        return {
+            value: sum(counts[name] for name, traits in classes.items() if traits[trait] == value) for value in known
+        }
 
     by_maturity = having("maturity", "precocious", "normal")
     leanings = Counter(classes[crab["label"]]["maturity"] for crab in crabs if crab["unsure"])

@@ -17,10 +17,10 @@ from crabsight.core.video import Video, writing_video
 from crabsight.data.roles import with_roles
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.sources import Source, decoded, list_sources
-from crabsight.surveys.crabs import Crab, Crops
+from crabsight.surveys.crabs import CountedCrab, Crops
 from crabsight.surveys.files import CSV_FILE, FORMAT_VERSION, REPORT_FILE, SURVEY_FILE, crop_file, write_survey
 from crabsight.surveys.summary import Survey, summarised
-from crabsight.surveys.views import Frame, Looker, View, look_alike
+from crabsight.surveys.views import CrabCounter, SurveyFrame, View, look_alike
 from crabsight.surveys.wording import LANGUAGES
 
 MODES = ("samples", "tank", "belt")
@@ -56,19 +56,23 @@ def survey(
     for error in errors:
         log.error(error)
     with tempfile.TemporaryFile() as file:
-        looker = Looker(detector, [one.name for one in classes], Crops(file) if folder else None)
-        reader = _Reader(looker, listed, mode, folder, relative_to, on_progress)
+        counter = CrabCounter(
+            detector, [object_class.name for object_class in classes], Crops(file) if folder else None
+        )
+        reader = _Reader(counter, listed, mode, folder, relative_to, on_progress)
         if not (views := reader.views()):
             raise CrabsightError("No photo or video could be read.")
         fullest = max(views, key=lambda view: (len(view.crabs), -sum(crab.unsure for crab in view.crabs)))
         crabs = fullest.crabs if mode == "tank" else [crab for view in views for crab in view.crabs]
         for number, crab in enumerate(crabs, 1):
-            if folder and looker.crops and crab.crop:
-                write_file(crop_file(folder, number), looker.crops.read(crab.crop))
+            if folder and counter.crops and crab.crop:
+                write_file(crop_file(folder, number), counter.crops.read(crab.crop))
 
     kinds = {view.kind for view in views}
     assumed = "belt" if kinds == {"belt"} else "tank" if kinds == {"tank"} and len(views) == 1 else "samples"
-    notes = [*reader.notes, *_notes(views, mode), *[{"kind": "green crabs"}] * detector.is_bundled]
+    notes = [*reader.notes, *_notes(views, mode)]
+    if detector.is_bundled:
+        notes.append({"kind": "green crabs"})
     result = summarised(
         {
             "format_version": FORMAT_VERSION,
@@ -76,9 +80,17 @@ def survey(
             "complete": not errors and not reader.notes,
             "notes": notes,
             "limit_percent": limit,
-            "classes": {one.name: {"sex": one.sex, "maturity": one.maturity, "side": one.side} for one in classes},
+            "classes": {
+                object_class.name: {
+                    "sex": object_class.sex,
+                    "maturity": object_class.maturity,
+                    "side": object_class.side,
+                }
+                for object_class in classes
+            },
             "views": [
-                {"source": one.source, "kind": one.kind, "frames": one.frames, "crabs": len(one.crabs)} for one in views
+                {"source": view.source, "kind": view.kind, "frames": view.frames, "crabs": len(view.crabs)}
+                for view in views
             ],
             "crabs": [_record(number, crab, mm_per_pixel) for number, crab in enumerate(crabs, 1)],
         }
@@ -116,7 +128,9 @@ def _by_number(source: Source) -> list[str | int]:
 def _counted_classes(detector: Detector, roles: Mapping[str, str]) -> list[ObjectClass]:
     """The bodies, or in a model that has none, the classes without a role."""
     classes = with_roles(detector.info.classes, roles)
-    counted = [one for one in classes if one.role == "body"] or [one for one in classes if one.role is None]
+    counted = [object_class for object_class in classes if object_class.role == "body"] or [
+        object_class for object_class in classes if object_class.role is None
+    ]
     if not counted:
         raise CrabsightError(
             f"{detector.path}: finds only parts, not crabs. To count those, add --role {classes[0].name}=body."
@@ -128,7 +142,7 @@ def _counted_classes(detector: Detector, roles: Mapping[str, str]) -> list[Objec
 class _Reader:
     """Turns sources into views, and notes those that fail."""
 
-    looker: Looker
+    counter: CrabCounter
     sources: Sequence[Source]
     mode: str | None
     folder: Path | None
@@ -137,15 +151,16 @@ class _Reader:
     notes: list[dict[str, Any]] = field(default_factory=list)
 
     def views(self) -> list[View]:
-        photos, videos = ([one for one in self.sources if one.is_video == wanted] for wanted in (False, True))
+        photos, videos = ([source for source in self.sources if source.is_video == wanted] for wanted in (False, True))
         if self.mode == "belt" and photos:
             photos.sort(key=_by_number)
             frames = (
-                Frame(name, None, at * _PHOTO_INTERVAL, photo) for at, (name, photo) in enumerate(self._photos(photos))
+                SurveyFrame(name, None, at * _PHOTO_INTERVAL, photo)
+                for at, (name, photo) in enumerate(self._photos(photos))
             )
-            views = [self.looker.at_frames(f"{self._name(photos[0])} ...", frames, "belt", None)]
+            views = [self.counter.at_frames(f"{self._name(photos[0])} ...", frames, "belt", None)]
         else:
-            views = [self.looker.at_photo(name, photo) for name, photo in self._photos(photos)]
+            views = [self.counter.at_photo(name, photo) for name, photo in self._photos(photos)]
         for done, source in enumerate(videos, len(photos)):
             try:
                 views.append(view := self._video(source, done))
@@ -157,7 +172,7 @@ class _Reader:
         return [view for view in views if view.frames]
 
     def _photos(self, sources: Sequence[Source]) -> Iterator[tuple[str, Photo]]:
-        for done, (source, photo) in enumerate(decoded(sources, self.looker.detector.read)):
+        for done, (source, photo) in enumerate(decoded(sources, self.counter.detector.read)):
             self.on_progress(done / len(self.sources))
             if isinstance(photo, Photo):
                 yield self._name(source), photo
@@ -167,14 +182,14 @@ class _Reader:
     def _video(self, source: Source, done: int) -> View:
         video, name = Video(source.path), self._name(source)
 
-        def frames() -> Iterator[Frame]:
+        def frames() -> Iterator[SurveyFrame]:
             for index, (seconds, pixels) in enumerate(prefetched(video.timed())):
                 self.on_progress((done + min(1, index / max(video.frame_count, 1))) / len(self.sources))
-                yield Frame(name, index, seconds, Photo.of(pixels))
+                yield SurveyFrame(name, index, seconds, Photo.of(pixels))
 
         target = self.folder and self.folder / source.name.with_suffix(_ANNOTATED)
         with writing_video(target, video.fps) if target else nullcontext() as show:
-            return self.looker.at_frames(name, frames(), None if self.mode == "samples" else self.mode, show)
+            return self.counter.at_frames(name, frames(), None if self.mode == "samples" else self.mode, show)
 
     def _name(self, source: Source) -> str:
         return (source.path.relative_to(self.relative_to) if self.relative_to else source.path).as_posix()
@@ -192,7 +207,7 @@ def _notes(views: Sequence[View], mode: str | None) -> list[dict[str, Any]]:
     return notes
 
 
-def _record(number: int, crab: Crab, mm_per_pixel: float | None) -> dict[str, Any]:
+def _record(number: int, crab: CountedCrab, mm_per_pixel: float | None) -> dict[str, Any]:
     size = round(crab.pixels * mm_per_pixel, 1) if mm_per_pixel and crab.whole else None
     fields = {name: getattr(crab, name) for name in ("label", "unsure", "score", "source", "frame")}
     return {"id": number, **fields, "box": [*crab.box], "size_mm": size}

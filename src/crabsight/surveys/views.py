@@ -15,9 +15,9 @@ from crabsight.core.errors import CrabsightError
 from crabsight.core.photos import Photo
 from crabsight.core.video import BrokenVideoError
 from crabsight.runtime.detector import Detector
-from crabsight.runtime.tracking import WEAK_SHARE, Track, Tracker, clarity, shows_whole
-from crabsight.surveys.counting import PATIENCE, Census, has_passed
-from crabsight.surveys.crabs import Crab, Crops, crop_of
+from crabsight.runtime.tracking import WEAK_SHARE, Track, Tracker, shows_whole, visibility
+from crabsight.surveys.counting import PATIENCE, TankCounter, has_passed
+from crabsight.surveys.crabs import CountedCrab, Crops, crop_of
 
 _WORTH_DOUBTING = 0.85  # of the threshold: in a photo, a weaker detection is no crab, and one between the two is unsure
 _BELT_TRAVEL = 0.6  # frames: no shaking hand drifts this far
@@ -25,7 +25,7 @@ _VIDEO_SIDE = 1280  # of the annotated video
 
 
 @dataclass(frozen=True)
-class Frame:
+class SurveyFrame:
     source: str
     index: int | None  # within a video
     seconds: float
@@ -36,7 +36,7 @@ class Frame:
 class View:
     source: str
     kind: Literal["photo", "tank", "belt"]
-    crabs: list[Crab]
+    crabs: list[CountedCrab]
     frames: int = 1
     colours: Array | None = None  # a histogram, where there are enough crabs for a tank
     fault: CrabsightError | None = None  # why it ended early
@@ -44,7 +44,7 @@ class View:
 
 
 @dataclass(frozen=True)
-class Looker:
+class CrabCounter:
     detector: Detector
     classes: Sequence[str]  # those that count
     crops: Crops | None
@@ -55,17 +55,17 @@ class Looker:
         crabs = []
         for index in range(len(found)):
             crab = replace(
-                _sighted(Frame(source, None, 0, photo), found, index),
+                _sighted(SurveyFrame(source, None, 0, photo), found, index),
                 unsure=bool(found.uncertain[index] or found.scores[index] < threshold),
             )
             crabs.append(replace(crab, crop=self.crops.add(crop_of(photo, found.boxes[index])) if self.crops else None))
         return View(source, "photo", crabs, colours=_colours(photo.pixels) if len(crabs) >= 3 else None)
 
     def at_frames(
-        self, source: str, frames: Iterable[Frame], kind: str | None, show: Callable[[Pixels], None] | None
+        self, source: str, frames: Iterable[SurveyFrame], kind: str | None, show: Callable[[Pixels], None] | None
     ) -> View:
         """`kind` is "tank" or "belt", or None to tell by whether the crabs travel together."""
-        following, fault = _Following(self), None
+        following, fault = _VideoCounter(self), None
         try:
             for frame in frames:
                 found = self._detect(frame.photo, WEAK_SHARE * self.detector.info.threshold)
@@ -85,33 +85,33 @@ class Looker:
         return found[np.isin(found.labels, self.classes)]
 
 
-class _Following:
+class _VideoCounter:
     """Counts as a tank and as a belt at once, because which it is may only show at the end."""
 
-    def __init__(self, looker: Looker) -> None:
-        self._crops = looker.crops
-        self._tracker, self._census = Tracker(looker.detector.info.threshold, PATIENCE), Census()
-        self._best: WeakKeyDictionary[Track, tuple[float, Crab, Pixels | None]] = WeakKeyDictionary()
-        self._passed: list[Crab] = []
+    def __init__(self, counter: CrabCounter) -> None:
+        self._crops = counter.crops
+        self._tracker, self._tank_counter = Tracker(counter.detector.info.threshold, PATIENCE), TankCounter()
+        self._best: WeakKeyDictionary[Track, tuple[float, CountedCrab, Pixels | None]] = WeakKeyDictionary()
+        self._passed: list[CountedCrab] = []
         self._start, self._size = 0.0, np.ones(2)
         self._colours: Array | None = None
         self.frames = 0
 
-    def add(self, frame: Frame, found: Detections) -> list[Track | None]:
+    def add(self, frame: SurveyFrame, found: Detections) -> list[Track | None]:
         """Returns the track of each detection."""
         photo = frame.photo
         self._size, self.frames = np.array([photo.width, photo.height]), self.frames + 1
         if self.frames <= 3:
             self._start, self._colours = frame.seconds, _colours(photo.pixels)
         owners, ended = self._tracker.update(found, self._size, frame.seconds)
-        for index, (track, weight) in enumerate(zip(owners, clarity(found, self._size).tolist(), strict=True)):
+        for index, (track, weight) in enumerate(zip(owners, visibility(found, self._size).tolist(), strict=True)):
             if track and weight > 1.05 * self._best.get(track, (0,))[0]:
                 self._best[track] = (
                     weight,
                     _sighted(frame, found, index),
                     crop_of(photo, found.boxes[index]) if self._crops else None,
                 )
-        self._census.add(frame.seconds, self._tracker.tracks)
+        self._tank_counter.add(frame.seconds, self._tracker.tracks)
         self._pass(ended, to_end=False)
         return owners
 
@@ -120,7 +120,7 @@ class _Following:
         self._pass(self._tracker.finish(), to_end=True)
         if kind == "belt" or (kind is None and travelled):
             return View(source, "belt", self._passed, self.frames)
-        crabs = [self._counted(track) for track in self._census.population()]
+        crabs = [self._counted(track) for track in self._tank_counter.population()]
         return View(source, "tank", crabs, self.frames, self._colours if len(crabs) >= 3 else None, panned=travelled)
 
     def _pass(self, ended: Iterable[Track], *, to_end: bool) -> None:
@@ -130,7 +130,7 @@ class _Following:
             ):
                 self._passed.append(self._counted(track))
 
-    def _counted(self, track: Track) -> Crab:
+    def _counted(self, track: Track) -> CountedCrab:
         _, crab, pixels = self._best[track]
         crop = self._crops.add(pixels) if self._crops and pixels is not None else None
         return replace(crab, label=track.label, unsure=track.unsure, crop=crop)
@@ -141,16 +141,16 @@ def look_alike(first: View, second: View) -> bool:
     if first.colours is None or second.colours is None:
         return False
     counts, sizes = zip(
-        *((len(view.crabs), np.median([one.pixels for one in view.crabs])) for view in (first, second)), strict=True
+        *((len(view.crabs), np.median([crab.pixels for crab in view.crabs])) for view in (first, second)), strict=True
     )
     alike = min(counts) >= 0.75 * max(counts) and min(sizes) >= 0.7 * max(sizes)
     return bool(alike and np.minimum(first.colours, second.colours).sum() > 0.6)
 
 
-def _sighted(frame: Frame, found: Detections, index: int) -> Crab:
+def _sighted(frame: SurveyFrame, found: Detections, index: int) -> CountedCrab:
     box, size = found.boxes[index], np.array([frame.photo.width, frame.photo.height])
     whole, score = bool(shows_whole(box[None], size)[0]), round(float(found.scores[index]), 3)
-    return Crab(
+    return CountedCrab(
         frame.source, frame.index, tuple(box.round(1).tolist()), str(found.labels[index]), False, score, whole, None
     )
 

@@ -108,8 +108,12 @@ def cautions(survey: Survey, language: str) -> list[str]:
 def count_table(survey: Survey, language: str) -> list[list[object]]:
     """Each class with what it was counted as, then the totals."""
     rows: list[list[object]] = [[say(phrase, language) for phrase in ("class", "counted as", "crabs")]]
-    for name, one in survey["classes"].items():
-        traits = [trait for trait in (one["maturity"], one["sex"], one["side"]) if trait not in {None, "underside"}]
+    for name, meaning in survey["classes"].items():
+        traits = [
+            trait
+            for trait in (meaning["maturity"], meaning["sex"], meaning["side"])
+            if trait not in {None, "underside"}
+        ]
         rows.append([name, " ".join(say(trait, language) for trait in traits or ["unknown"]), survey["counts"][name]])
     rows.append([say("unsure", language), "", survey["unsure"]])
     totals = (survey["by_sex"] | survey["by_maturity"]).items() if survey["by_maturity"] else ()

@@ -1,1 +1,1 @@
-"""Augmentation, assignment, losses and the training loop."""
+"""The `train` command and its loop: data, optimizer, scheduler, EMA and DDP."""

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crabsight.core.errors import log
-from crabsight.data.labels import LabelledPhoto
+from crabsight.data.labels import LabelledPhoto, spread
 from crabsight.evaluation.metrics import Evaluation
+from crabsight.exporting.export import CALIBRATION_PHOTOS
+from crabsight.runs.photos import RunPhotos
+from crabsight.runs.weights import Model
 from crabsight.training.loop import Progress
-from crabsight.training.run_photos import RunPhotos
-from crabsight.training.weights import Model
 
-CALIBRATION_PHOTOS = 64
 _VALIDATIONS = 10
 _FEWEST_PHOTOS = 8
 # Passes of the network that export costs, for each photo, at the speed of PyTorch.
@@ -61,19 +61,11 @@ class Budget:
         return Progress(steps, seconds, max(1, min(_VALIDATIONS, affordable)))
 
 
-def spread(photos: Sequence[LabelledPhoto], count: int) -> Sequence[LabelledPhoto]:
-    """At most `count` photos, from the fullest to the emptiest."""
-    if count >= len(photos):
-        return photos
-    ranked = sorted(photos, key=lambda photo: -len(photo.objects))
-    return [ranked[index] for index in np.linspace(0, len(photos) - 1, count, dtype=int)]
-
-
 def _seconds_a_photo(model: Model, photos: Sequence[LabelledPhoto]) -> float:
     times = []
     for photo in spread(photos, _FEWEST_PHOTOS):
         before = time.monotonic()
-        Evaluation.run(model.find, model.info, [photo])
+        Evaluation.run(model.predict, model.info, [photo])
         times.append(time.monotonic() - before)
         if len(times) > 1 and sum(times) > 2:
             break

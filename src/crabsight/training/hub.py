@@ -6,8 +6,10 @@ from pathlib import Path
 
 import huggingface_hub
 import timm
+from torch import Tensor
 
 from crabsight.core.errors import CrabsightError, first_line
+from crabsight.runs.weights import read_tensors
 
 _HUB_PATIENCE = 15  # seconds
 
@@ -37,3 +39,7 @@ def download(backbone: str) -> Path:
             f"Cannot download {repository} ({first_line(error)}). Set HF_ENDPOINT to a mirror, give its {file} "
             "as --backbone-file, or use --from bundled, which needs no network."
         ) from None
+
+
+def imagenet_weights(backbone: str, file: str | None) -> dict[str, Tensor]:
+    return read_tensors(Path(file) if file else download(backbone))[0]

@@ -1,4 +1,4 @@
-"""The course of a run: validation, checkpoints and progress."""
+"""The training loop: validation, checkpoints and progress."""
 
 import itertools
 import json
@@ -13,17 +13,17 @@ from safetensors.torch import load, save
 from crabsight.core.errors import log
 from crabsight.data.labels import LabelledPhoto
 from crabsight.evaluation.metrics import Evaluation
-from crabsight.training import team
-from crabsight.training.feeding import feed, workers_for
+from crabsight.models.losses.inputs import Loss
+from crabsight.runs.weights import Model, read_tensors, write_tensors
+from crabsight.training import distributed
+from crabsight.training.data.augment import Augmenter
+from crabsight.training.data.loader import build_dataloader, workers_for
 from crabsight.training.hardware import choose_device
-from crabsight.training.losses import Loss
 from crabsight.training.settings import Settings
 from crabsight.training.trainer import Trainer
-from crabsight.training.views import Views
-from crabsight.training.weights import Model, read_tensors, write_tensors
 
-_SAVE_EVERY, _TELL_EVERY = 15, 20  # seconds
-_WORK_A_SAVE = 30  # a large network is saved less often, so that saving takes at most one part in this many
+_CHECKPOINT_SECONDS, _LOG_SECONDS = 15, 20  # seconds
+_WORK_PER_CHECKPOINT = 30  # a large network is saved less often, so that saving takes at most one part in this many
 
 
 @dataclass
@@ -47,10 +47,10 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Course:
-    """What a network is taught from, and how."""
+class TrainLoop:
+    """The data and settings that a network is fitted with."""
 
-    views: Views
+    augmenter: Augmenter
     validation: Sequence[LabelledPhoto]
     settings: Settings
     on_progress: Callable[[Progress], None] | None = None  # after every step
@@ -60,52 +60,54 @@ class Course:
         device = choose_device()
         trainer = Trainer(model, self.settings, device, losses)
         log.info(f"Training on {device.type.upper()} in {'bfloat16' if trainer.bfloat16 else 'float32'}.")
-        if team.size() > 1:
-            each = team.own_batch_size(self.settings.recipe.batch_size)
-            log.info(f"{team.size()} processes share each batch, with {each} images each.")
+        if distributed.world_size() > 1:
+            each = distributed.local_batch_size(self.settings.recipe.batch_size)
+            log.info(f"{distributed.world_size()} processes share each batch, with {each} images each.")
         progress = _resumed(trainer, progress, checkpoint)
         steps = ((step, progress.fraction_at(step)) for step in itertools.count(progress.step))
-        batches = feed(self.views, self.settings.recipe, self.settings.seed, steps, workers_for(device))
-        origin, saved, told = time.monotonic() - progress.elapsed, progress.elapsed, progress.elapsed
+        batches = build_dataloader(self.augmenter, self.settings.recipe, self.settings.seed, steps, workers_for(device))
+        origin, saved, logged = time.monotonic() - progress.elapsed, progress.elapsed, progress.elapsed
         saving = 0.0  # seconds that the last checkpoint took
         while progress.fraction < 1:
             for name, loss in (trainer.step(next(batches), progress.step, progress.fraction) or {}).items():
                 progress.recent_losses[name] = 0.98 * progress.recent_losses.get(name, loss) + 0.02 * loss
             progress.step += 1
-            progress.elapsed = float(team.leaders(b"%f" % (time.monotonic() - origin)))
-            if not team.leads():
+            progress.elapsed = float(distributed.broadcast(b"%f" % (time.monotonic() - origin)))
+            if not distributed.is_main_process():
                 continue
 
             if progress.fraction * progress.validations >= len(progress.history) + 1 and progress.recent_losses:
                 recent = {name: round(loss, 4) for name, loss in progress.recent_losses.items()}
                 progress.history.append(
-                    {"step": progress.step, "loss": recent, "validation": self.score(trainer.average)}
+                    {"step": progress.step, "loss": recent, "validation": self.score(trainer.ema_model)}
                 )
             if self.on_progress:
                 self.on_progress(progress)
             finished = progress.fraction == 1
-            if finished or progress.elapsed - saved >= max(_SAVE_EVERY, _WORK_A_SAVE * saving):
+            if finished or progress.elapsed - saved >= max(_CHECKPOINT_SECONDS, _WORK_PER_CHECKPOINT * saving):
                 before = time.monotonic()
-                write_tensors(checkpoint, trainer.state(), {"progress": json.dumps(asdict(progress))})
+                write_tensors(checkpoint, trainer.state_dict(), {"progress": json.dumps(asdict(progress))})
                 saved, saving = progress.elapsed, time.monotonic() - before
-            if finished or progress.elapsed - told >= _TELL_EVERY:
+            if finished or progress.elapsed - logged >= _LOG_SECONDS:
                 log.info(_status(progress))
-                told = progress.elapsed
+                logged = progress.elapsed
         trained_on = model.info.trained_on | {"steps": progress.step, "history": progress.history}
-        return replace(trainer.average, info=replace(model.info, trained_on=trained_on))
+        return replace(trainer.ema_model, info=replace(model.info, trained_on=trained_on))
 
     def score(self, model: Model) -> dict[str, float]:
         """AP50 and AP on the validation photos."""
-        by_threshold = Evaluation.run(model.find, model.info, self.validation).precisions[0]
+        by_threshold = Evaluation.run(model.predict, model.info, self.validation).ap[0]
         return {"AP50": round(float(by_threshold[0]), 2), "AP": round(float(by_threshold.mean()), 2)}
 
 
 def _resumed(trainer: Trainer, fresh: Progress, checkpoint: Path) -> Progress:
-    """Put the whole team where the leader's checkpoint left off, or else on the leader's `fresh` schedule."""
-    state, metadata = read_tensors(checkpoint) if team.leads() and checkpoint.exists() else ({}, {})
-    progress = Progress(**json.loads(team.leaders(metadata.get("progress", json.dumps(asdict(fresh))).encode())))
+    """Put every process where the main one's checkpoint left off, or else on its `fresh` schedule."""
+    state, metadata = read_tensors(checkpoint) if distributed.is_main_process() and checkpoint.exists() else ({}, {})
+    progress = Progress(
+        **json.loads(distributed.broadcast(metadata.get("progress", json.dumps(asdict(fresh))).encode()))
+    )
     if progress.step:
-        trainer.restore(load(team.leaders(save(state))) if team.size() > 1 else state)
+        trainer.load_state_dict(load(distributed.broadcast(save(state))) if distributed.world_size() > 1 else state)
         log.info(f"Resuming from step {progress.step}.")
     return progress
 

@@ -6,12 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 from crabsight.core.errors import CrabsightError
-from crabsight.models.families import configure
+from crabsight.models.families import FAMILIES, configure
 from crabsight.models.network import Config
+from crabsight.models.recipes import Recipe
+from crabsight.runs.weights import WEIGHTS_NAME, Model
 from crabsight.runtime.model_info import BUNDLED_FOLDER
-from crabsight.runtime.preprocess import SIZE_STEP
-from crabsight.training.recipes import RECIPES, Recipe
-from crabsight.training.weights import WEIGHTS_NAME, Model
 
 DEFAULT_MINUTES = 30.0
 FRESH_STARTS = ("imagenet", "scratch")
@@ -41,7 +40,7 @@ class Settings:
         if not 0 <= self.seed < 2**63:
             raise CrabsightError(f"--seed is {self.seed}. Give a whole number from 0 up.")
         family, fresh = self.config.family, self.origin in FRESH_STARTS
-        step = SIZE_STEP if family == "edge" else 32
+        step = self.config.size_step
         if self.input_size is not None and (self.input_size % step or not 128 <= self.input_size <= 2048):
             raise CrabsightError(f"--input-size is {self.input_size}. Give a multiple of {step} from 128 to 2048.")
         if (self.backbone or self.backbone_file or self.switches) and not fresh:
@@ -52,16 +51,16 @@ class Settings:
             raise CrabsightError(
                 f"--from {self.origin} is {self.model_name}, not {self.model}. Leave out --model or --from."
             )
-        if self.preset not in RECIPES[family]:
+        if self.preset not in FAMILIES[family].recipes:
             raise CrabsightError(
-                f"{self.model_name} has no preset {self.preset!r}. Choose from: {', '.join(RECIPES[family])}."
+                f"{self.model_name} has no preset {self.preset!r}. Choose from: {', '.join(FAMILIES[family].recipes)}."
             )
 
     @property
     def origin(self) -> str:
         if self.start or self.backbone or self.backbone_file:
             return self.start or "imagenet"
-        return RECIPES[configure(self.model or "edge", self.switches).family]["default"].start
+        return FAMILIES[configure(self.model or "edge", self.switches).family].recipes["default"].start
 
     @cached_property
     def earlier(self) -> Model | None:
@@ -73,7 +72,8 @@ class Settings:
             raise CrabsightError(
                 f"--from {folder}: no such run folder. Give bundled, imagenet, scratch or a run folder."
             )
-        return Model.load(folder / WEIGHTS_NAME)
+        (model := Model.load(folder / WEIGHTS_NAME)).network.fold()
+        return model
 
     @property
     def model_name(self) -> str:
@@ -94,7 +94,8 @@ class Settings:
     def recipe(self) -> Recipe:
         chosen = {name: getattr(self, name) for name in ("input_size", "batch_size", "learning_rate", "steps")}
         return replace(
-            RECIPES[self.config.family][self.preset], **{name: value for name, value in chosen.items() if value}
+            FAMILIES[self.config.family].recipes[self.preset],
+            **{name: value for name, value in chosen.items() if value},
         )
 
     @property

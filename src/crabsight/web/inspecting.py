@@ -26,7 +26,7 @@ class Models:
     def __init__(self, given: Sequence[Path], trainings: Jobs) -> None:
         self._open = lru_cache(maxsize=4)(Detector)
         for path in given if given else (None,):  # so that a broken file stops the start, and the first photo is quick
-            self._open(path).warm_up()
+            self._open(path).warmup()
         # Named by content, so that a stored survey finds its own model after a restart with other arguments.
         self._given = {hashlib.sha256(path.read_bytes()).hexdigest()[:12]: path for path in given}
         self._trainings = trainings
@@ -35,7 +35,7 @@ class Models:
         given = [
             {"id": name, "name": f"{path.resolve().parent.name}/{path.name}"} for name, path in self._given.items()
         ]
-        trained = [{"id": one["id"], "name": one["name"]} for one in self._trainings.listed() if one["state"] == "done"]
+        trained = [{"id": job["id"], "name": job["name"]} for job in self._trainings.listed() if job["state"] == "done"]
         return [*given, {"id": "bundled", "name": "bundled"}, *trained]
 
     def path(self, name: str | None) -> Path | None:
@@ -67,7 +67,7 @@ def inspect_routes(models: Models) -> APIRouter:
     def describe(model: str) -> dict[str, Any]:
         """Its threshold and its classes."""
         info = models.detector(model).info
-        return {"threshold": info.threshold, "classes": [vars(one) for one in info.classes]}
+        return {"threshold": info.threshold, "classes": [vars(object_class) for object_class in info.classes]}
 
     @router.post("/detect")
     def detect(
@@ -76,7 +76,7 @@ def inspect_routes(models: Models) -> APIRouter:
         """A detect record, in pixels of the upright photo. `min_score` is by default the model's threshold."""
         detector = models.detector(model)
         with decoding:
-            photo = decoded(file, detector.info.framing.decode_size)
+            photo = decoded(file, detector.info.preprocess.decode_size)
             return record_of(file.filename or "", photo, detector(photo, min_score))
 
     @router.post("/preview", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})

@@ -101,7 +101,7 @@ class Jobs:
                 described.append(self.describe(self.find(folder.name)))
             except RefusalError:
                 continue
-        return sorted(described, key=lambda one: one["created"], reverse=True)
+        return sorted(described, key=lambda job: job["created"], reverse=True)
 
     def update(self, job: Job, **changes: Any) -> None:
         with self.lock:

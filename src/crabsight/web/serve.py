@@ -52,7 +52,7 @@ def serve(
     if token and is_loopback(shown):
         listener.close()
         raise CrabsightError("Give --host as this computer's own address on the network, such as 192.168.1.20.")
-    link = f"http://{shown}:{listener.getsockname()[1]}/" + f"?token={token}" * bool(token)
+    link = f"http://{shown}:{listener.getsockname()[1]}/" + (f"?token={token}" if token else "")
     watch = Watch(folder / "line" if monitor is None else Path(monitor), folder / "demo-line")
     with listener, application(folder, as_paths(models), watch, token and link) as app:
         log.info(f"Open {link} in a browser. Surveys and models are kept in {folder}")

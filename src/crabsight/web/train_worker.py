@@ -9,7 +9,7 @@ from typing import Any
 
 import crabsight
 
-_TELL_EVERY = 0.5  # seconds
+_LOG_SECONDS = 0.5  # seconds
 
 
 def main(data: str, out: str, minutes: str) -> None:
@@ -21,7 +21,7 @@ def main(data: str, out: str, minutes: str) -> None:
 
     def keep_telling() -> None:
         try:
-            while not done.wait(_TELL_EVERY):
+            while not done.wait(_LOG_SECONDS):
                 print(json.dumps(latest), flush=True)
         except OSError:  # the server has gone, and the last checkpoint is whole
             os._exit(1)

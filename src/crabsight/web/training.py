@@ -47,13 +47,13 @@ def training_routes(jobs: Jobs) -> APIRouter:
     @router.post("/{job}/check")
     def check(job: str) -> dict[str, Any]:
         """What `crabsight data check --json` writes, with at most 200 problems."""
-        from crabsight.workflows.check import check_data  # matplotlib would delay the server's start
+        from crabsight.labelling.check import check_data  # matplotlib would delay the server's start
 
         jobs.require(found := jobs.find(job), "new")
         result = check_data(_data_of(found), report=found.folder / "check.html")
         listed = [
-            one | {"file": one["file"].removeprefix(str(found.uploads)).lstrip("/\\")}
-            for one in result["problems"][:_LISTED_PROBLEMS]
+            problem | {"file": problem["file"].removeprefix(str(found.uploads)).lstrip("/\\")}
+            for problem in result["problems"][:_LISTED_PROBLEMS]
         ]
         jobs.update(found, check=result | {"problems": listed, "problem_count": len(result["problems"])})
         return jobs.describe(found)

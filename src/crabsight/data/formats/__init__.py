@@ -1,1 +1,1 @@
-"""One module a label format. Each turns text into sheets; `data.reader` joins those to photos."""
+"""One module for each label format. Each turns a file into raw annotations, which `data.reader` joins to photos."""

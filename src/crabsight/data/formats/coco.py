@@ -9,10 +9,13 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.classes import POINT_NAMES
+from crabsight.core.files import write_file
 from crabsight.core.geometry import bounding_box
-from crabsight.data.formats.sheet import (
+from crabsight.data.formats.raw import (
+    LabelFile,
+    LabelFormat,
     MalformedError,
-    Sheet,
+    RawAnnotation,
     at,
     class_name,
     number,
@@ -21,39 +24,41 @@ from crabsight.data.formats.sheet import (
     vertices,
     visible_points,
 )
-from crabsight.data.labels import LabelledObject, LabelledPhoto
+from crabsight.data.formats.writing import copy_photos, short_name
+from crabsight.data.labels import LabelledObject, LabelledPhoto, class_names
 
 
-def read_coco(path: Path, document: dict[str, Any]) -> list[Sheet]:
-    categories, sheets = {}, {}
+def read_coco(file: LabelFile) -> list[RawAnnotation]:
+    path, document = file.path, file.document
+    categories, annotations_by_id = {}, {}
     for index, category in _listed(document, "categories"):
         with at(f"category {index}"):
             categories[str(category["id"])] = class_name(category["name"]), category.get("keypoints") or ()
     for index, image in _listed(document, "images"):
         with at(f"image {index}"):
-            if (key := str(image["id"])) in sheets:
+            if (key := str(image["id"])) in annotations_by_id:
                 raise MalformedError(f"the id {key} is used twice")
             size = recorded_size(image.get("width"), image.get("height"))
-            sheets[key] = Sheet(path, str(image["file_name"]), size, shared=True)
+            annotations_by_id[key] = RawAnnotation(path, str(image["file_name"]), size, shared=True)
     for index, annotation in _listed(document, "annotations"):
         with at(f"annotation {index}"):
-            for name, known in (("image_id", sheets), ("category_id", categories)):
+            for name, known in (("image_id", annotations_by_id), ("category_id", categories)):
                 if str(annotation[name]) not in known:
                     raise MalformedError(f"no entry has the {name} {annotation[name]!r}")
-            sheet = sheets[str(annotation["image_id"])]
+            raw = annotations_by_id[str(annotation["image_id"])]
             label, point_names = categories[str(annotation["category_id"])]
             if annotation.get("iscrowd") in (1, "1"):
-                sheet.skipped.append(f"crowd region {label!r}")
+                raw.skipped.append(f"crowd region {label!r}")
                 continue
             rows = np.array([number(value) for value in annotation.get("keypoints") or ()]).reshape(-1, 3)
             if len(rows) not in {0, len(point_names)} and rows.any():
                 raise MalformedError(f"{len(rows)} keypoints, but its category names {len(point_names)}")
             points = visible_points(point_names, rows) if rows.any() else {}
             group = annotation.get("group_id")
-            sheet.shapes.append(
+            raw.shapes.append(
                 LabelledObject(label, _outline(annotation), points, None if group is None else str(group))
             )
-    return list(sheets.values())
+    return list(annotations_by_id.values())
 
 
 def _listed(document: dict[str, Any], key: str) -> "enumerate[Any]":
@@ -78,24 +83,43 @@ def _outline(annotation: dict[str, Any]) -> Array:
 
 def write_coco(photos: Sequence[LabelledPhoto], names: Sequence[str]) -> str:
     """Each photo's `name` becomes its file_name."""
-    with_points = {one.label for photo in photos for one in photo.objects if one.points}
+    with_points = {shape.label for photo in photos for shape in photo.objects if shape.points}
     images, annotations = [], list[dict[str, Any]]()
     for image_id, photo in enumerate(photos, 1):
         images.append({"id": image_id, "file_name": photo.name, "width": photo.width, "height": photo.height})
-        for one in photo.objects:
-            x0, y0, x1, y1 = one.box.tolist()
-            entry = {"id": len(annotations) + 1, "image_id": image_id, "category_id": names.index(one.label) + 1}
+        for shape in photo.objects:
+            x0, y0, x1, y1 = shape.box.tolist()
+            entry = {"id": len(annotations) + 1, "image_id": image_id, "category_id": names.index(shape.label) + 1}
             annotations.append(
                 entry
                 | {"bbox": np.round([x0, y0, x1 - x0, y1 - y0], 3).tolist(), "area": round((x1 - x0) * (y1 - y0), 3)}
-                | {"iscrowd": 0, "segmentation": [] if one.is_box else [one.outline.ravel().round(3).tolist()]}
+                | {"iscrowd": 0, "segmentation": [] if shape.is_box else [shape.outline.ravel().round(3).tolist()]}
             )
-            if one.label in with_points:
-                annotations[-1] |= {"keypoints": point_rows(one).ravel().tolist(), "num_keypoints": len(one.points)}
-            if one.group is not None:
-                annotations[-1]["group_id"] = one.group
+            if shape.label in with_points:
+                annotations[-1] |= {"keypoints": point_rows(shape).ravel().tolist(), "num_keypoints": len(shape.points)}
+            if shape.group is not None:
+                annotations[-1]["group_id"] = shape.group
     categories = [
         {"id": index, "name": name, "supercategory": ""} | ({"keypoints": POINT_NAMES} if name in with_points else {})
         for index, name in enumerate(names, 1)
     ]
     return json.dumps({"info": {}, "images": images, "annotations": annotations, "categories": categories})
+
+
+def _write_dataset(photos: Sequence[LabelledPhoto], out: Path) -> None:
+    names = class_names(photos)
+    photos = copy_photos(photos, out / "images")
+    for split in {photo.split for photo in photos}:
+        text = write_coco([photo for photo in photos if photo.split == split], names)
+        write_file(out / "annotations" / f"instances_{short_name(split or 'default')}.json", text)
+
+
+def _recognises(file: LabelFile) -> bool:
+    return (
+        isinstance(document := file.document, dict)
+        and "categories" in document
+        and bool(document.keys() & {"annotations", "images"})
+    )
+
+
+COCO = LabelFormat("COCO", ".json", _recognises, read_coco, _write_dataset)

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,31 @@ import numpy as np
 from crabsight.core.arrays import Array
 from crabsight.core.files import write_file
 from crabsight.core.geometry import bounding_box, ellipse
-from crabsight.data.formats.sheet import MalformedError, Sheet, at, class_name, recorded_size, vertices
+from crabsight.data.formats.raw import (
+    LabelFile,
+    LabelFormat,
+    MalformedError,
+    RawAnnotation,
+    at,
+    class_name,
+    recorded_size,
+    vertices,
+)
+from crabsight.data.formats.writing import copy_photos
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 
 UNCHECKED_FLAG = "unchecked"  # Labelme shows a flag as a box to untick
 
 
-def read_labelme(path: Path, document: dict[str, Any], reread: Callable[[], dict[str, Any]]) -> list[Sheet]:
-    """`reread` parses the file again, so that an embedded photo takes no memory unless it is needed."""
+def read_labelme(file: LabelFile) -> list[RawAnnotation]:
+    path, document, reparse = file.path, file.document, file.reparse
     with at("imageWidth and imageHeight"):
         size = recorded_size(document.get("imageWidth"), document.get("imageHeight"))
-    sheet = Sheet(path, str(document.get("imagePath") or ""), size)
+    raw = RawAnnotation(path, str(document.get("imagePath") or ""), size)
     with at("flags"):
-        sheet.unchecked = bool((document.get("flags") or {}).get(UNCHECKED_FLAG))
+        raw.unchecked = bool((document.get("flags") or {}).get(UNCHECKED_FLAG))
     if document.get("imageData"):
-        sheet.embedded = lambda: base64.b64decode(reread()["imageData"])
+        raw.embedded = lambda: base64.b64decode(reparse()["imageData"])
     if not isinstance(document["shapes"], list):
         raise MalformedError("'shapes' is not a list")
     for index, shape in enumerate(document["shapes"], 1):
@@ -34,10 +44,10 @@ def read_labelme(path: Path, document: dict[str, Any], reread: Callable[[], dict
             outline = _outline(kind, vertices([value for x, y in shape["points"] for value in (x, y)]))
             group = shape.get("group_id")
             if outline is None:
-                sheet.skipped.append(f"{kind} {label!r}")
+                raw.skipped.append(f"{kind} {label!r}")
             else:
-                sheet.shapes.append(LabelledObject(label, outline, group=None if group in (None, "") else str(group)))
-    return [sheet]
+                raw.shapes.append(LabelledObject(label, outline, group=None if group in (None, "") else str(group)))
+    return [raw]
 
 
 def _outline(kind: str, points: Array) -> Array | None:
@@ -65,11 +75,11 @@ def write_labelme(photo: LabelledPhoto, photo_name: str) -> str:
     """A point belongs to the smallest shape of its group, so an object that has points is always given one."""
     numbers: dict[object, int] = {}
     shapes = []
-    for one in photo.objects:
-        key = one.group if one.group is not None else one if one.points else None
+    for shape in photo.objects:
+        key = shape.group if shape.group is not None else shape if shape.points else None
         group = None if key is None else numbers.setdefault(key, len(numbers) + 1)
-        shapes.append(_shape(one.label, "rectangle" if one.is_box else "polygon", one.outline, group))
-        shapes += [_shape(name, "point", np.array([point]), group) for name, point in one.points.items()]
+        shapes.append(_shape(shape.label, "rectangle" if shape.is_box else "polygon", shape.outline, group))
+        shapes += [_shape(name, "point", np.array([point]), group) for name, point in shape.points.items()]
     photo_fields = {"imagePath": photo_name, "imageData": None, "imageHeight": photo.height, "imageWidth": photo.width}
     flags = {UNCHECKED_FLAG: True} if photo.unchecked else {}
     # Escaped to ASCII, because some Labelme versions read files in the Windows code page.
@@ -79,3 +89,15 @@ def write_labelme(photo: LabelledPhoto, photo_name: str) -> str:
 def _shape(label: str, kind: str, points: Array, group: int | None) -> dict[str, Any]:
     rounded = points.astype(float).round(3).tolist()
     return {"label": label, "points": rounded, "group_id": group, "shape_type": kind, "flags": {}}
+
+
+def _write_dataset(photos: Sequence[LabelledPhoto], out: Path) -> None:
+    for photo in copy_photos(photos, out):
+        save_labelme(photo, photo.path)
+
+
+def _recognises(file: LabelFile) -> bool:
+    return isinstance(file.document, dict) and "shapes" in file.document
+
+
+LABELME = LabelFormat("Labelme", ".json", _recognises, read_labelme, _write_dataset)

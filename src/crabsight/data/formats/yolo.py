@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -11,10 +10,14 @@ import yaml
 
 from crabsight.core.arrays import Array
 from crabsight.core.classes import POINT_NAMES
+from crabsight.core.files import write_file
 from crabsight.core.geometry import centres, corners, sides
-from crabsight.data.formats.sheet import (
+from crabsight.data.formats.raw import (
+    ClassList,
+    LabelFile,
+    LabelFormat,
     MalformedError,
-    Sheet,
+    RawAnnotation,
     at,
     class_name,
     number,
@@ -22,24 +25,14 @@ from crabsight.data.formats.sheet import (
     vertices,
     visible_points,
 )
-from crabsight.data.labels import LabelledObject, LabelledPhoto
+from crabsight.data.formats.writing import copy_photos, short_name, warn_of_loss
+from crabsight.data.labels import LabelledObject, LabelledPhoto, class_names
 
 _ROW = re.compile(r"\s*\d+(\.0*)?([\s,;]+[-+.\deE]+){4}")
 
 
-@dataclass(frozen=True)
-class ClassList:
-    file: Path
-    names: dict[int, str]
-    point_names: tuple[str, ...] = ()
-
-
 def is_class_list(path: Path) -> bool:
     return path.name.lower() in {"classes.txt", "labels.txt"} or path.suffix.lower() in {".names", ".yaml", ".yml"}
-
-
-def looks_like_rows(text: str) -> bool:
-    return bool(_ROW.match(text))
 
 
 def read_class_list(path: Path, text: str) -> ClassList | None:
@@ -70,15 +63,15 @@ def read_class_list(path: Path, text: str) -> ClassList | None:
         return ClassList(path, by_index, tuple(named or _unnamed_points(int(document.get("kpt_shape", [0])[0]))))
 
 
-def read_yolo(path: Path, text: str, classes: ClassList | None) -> list[Sheet]:
+def read_yolo(file: LabelFile) -> list[RawAnnotation]:
     """Without a class list, classes are named by their numbers."""
-    sheet = Sheet(path, "", normalised=True)
-    for line_number, line in enumerate(text.splitlines(), 1):
+    raw, classes = RawAnnotation(file.path, "", normalised=True), file.class_list()
+    for line_number, line in enumerate(file.document.splitlines(), 1):
         if fields := line.partition("#")[0].split():
             with at(f"line {line_number}"):
                 index, *values = map(number, fields)
-                sheet.shapes.append(_object(_name(index, classes), np.array(values), classes))
-    return [sheet]
+                raw.shapes.append(_object(_name(index, classes), np.array(values), classes))
+    return [raw]
 
 
 def _name(index: float, classes: ClassList | None) -> str:
@@ -124,15 +117,15 @@ def _unnamed_points(count: int) -> tuple[str, ...]:
 
 def write_yolo(photo: LabelledPhoto, names: Sequence[str], task: Literal["boxes", "polygons", "poses"]) -> str:
     size, lines = np.array([photo.width, photo.height]), []
-    for one, box in zip(photo.objects, photo.truth.boxes, strict=True):
+    for shape, box in zip(photo.objects, photo.truth.boxes, strict=True):
         if task == "polygons":
-            values = (corners(box) if one.is_box else one.outline).clip(0, size) / size
+            values = (corners(box) if shape.is_box else shape.outline).clip(0, size) / size
         else:
             values = np.array([centres(box), sides(box)]) / size
         if task == "poses":
-            values = np.append(values, point_rows(one) / (*size, 1))
+            values = np.append(values, point_rows(shape) / (*size, 1))
         numbers = (np.format_float_positional(value, 8, trim="-") for value in values.ravel())
-        lines.append(f"{names.index(one.label)} {' '.join(numbers)}\n")
+        lines.append(f"{names.index(shape.label)} {' '.join(numbers)}\n")
     return "".join(lines)
 
 
@@ -140,3 +133,26 @@ def write_data_yaml(names: Sequence[str], folders: dict[str, str], *, poses: boo
     """`folders` maps train, val and test to their photos."""
     points = {"kpt_shape": [len(POINT_NAMES), 3], "flip_idx": list(range(len(POINT_NAMES)))} if poses else {}
     return yaml.safe_dump({**folders, "names": dict(enumerate(names)), **points}, allow_unicode=True, sort_keys=False)
+
+
+def _write_dataset(photos: Sequence[LabelledPhoto], out: Path) -> None:
+    names = class_names(photos)
+    objects = [shape for photo in photos for shape in photo.objects]
+    poses = any(shape.points for shape in objects)
+    warn_of_loss("A YOLO pose", photos, polygons=poses, points=False)
+    photos = copy_photos(photos, out / "images")
+    boxes = all(shape.is_box for shape in objects)
+    for photo in photos:
+        text = write_yolo(photo, names, "poses" if poses else "boxes" if boxes else "polygons")
+        write_file((out / "labels" / photo.name).with_suffix(".txt"), text)
+    folders = {
+        short_name(split): f"images/{split}" for split in sorted({photo.split for photo in photos if photo.split})
+    }
+    write_file(out / "data.yaml", write_data_yaml(names, folders or {"train": "images"}, poses=poses))
+
+
+def _recognises(file: LabelFile) -> bool:
+    return file.expected or bool(_ROW.match(file.document))
+
+
+YOLO = LabelFormat("YOLO", ".txt", _recognises, read_yolo, _write_dataset)

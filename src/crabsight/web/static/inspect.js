@@ -48,8 +48,8 @@ export async function inspectView() {
   function filter() {
     fill(score, `${say("lowest score")} ${Number(slider.value).toFixed(2)}`);
     if (!picture) return;
-    const shown = record.detections.filter((one) => one.score >= slider.value);
-    const counts = model.classes.map(({ name }) => [name, shown.filter((one) => one.label === name).length]);
+    const shown = record.detections.filter((detection) => detection.score >= slider.value);
+    const counts = model.classes.map(({ name }) => [name, shown.filter((detection) => detection.label === name).length]);
     const found = counts.filter(([, count]) => count).map(([name, count]) => `${className(name)} ${count}`);
     fill(tally, found.join(" · ") || say("nothing found"));
     picture.show(shown);

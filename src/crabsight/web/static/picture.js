@@ -18,7 +18,7 @@ export function zoomablePicture(url, { width, height }, classes) {
     const pixel = 1 / (node.getScreenCTM()?.a || 1); // of the screen, in those of the photo
     fill(
       marks,
-      detections.map((one) => mark(one, classes, pixel)),
+      detections.map((detection) => mark(detection, classes, pixel)),
     );
   }
 
@@ -44,10 +44,10 @@ export function zoomablePicture(url, { width, height }, classes) {
     const before = pointers.get(event.pointerId);
     if (!before) return;
     pointers.set(event.pointerId, event);
-    const other = [...pointers.values()].find((one) => one !== event);
-    const apart = (one) => Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY) || 1;
+    const other = [...pointers.values()].find((pointer) => pointer !== event);
+    const apart = (pointer) => Math.hypot(pointer.clientX - other.clientX, pointer.clientY - other.clientY) || 1;
     if (other) return zoom(apart(event) / apart(before), inPhoto(other.clientX, other.clientY));
-    const [from, to] = [before, event].map((one) => inPhoto(one.clientX, one.clientY));
+    const [from, to] = [before, event].map((pointer) => inPhoto(pointer.clientX, pointer.clientY));
     view = { ...view, x: view.x + from.x - to.x, y: view.y + from.y - to.y };
     draw();
   });
@@ -66,7 +66,7 @@ export function zoomablePicture(url, { width, height }, classes) {
 }
 
 function mark({ label, score, box: [x0, y0, x1, y1], points, uncertain }, classes, pixel) {
-  const index = classes.findIndex((one) => one.name === label);
+  const index = classes.findIndex((objectClass) => objectClass.name === label);
   const colour = COLOURS[index % COLOURS.length];
   const y = classes[index].role === "part" ? y1 + 17 * pixel : Math.max(y0 - 6 * pixel, 15 * pixel);
   const text = el("text", { x: x0, y, fill: colour, "font-size": 15 * pixel, "stroke-width": 4 * pixel });

@@ -69,7 +69,7 @@ function dataCheck(job, start) {
       check.problems.length > 0 &&
         table(
           [say("file"), say("problem")],
-          check.problems.map((one) => [one.file, problemInWords(one)]),
+          check.problems.map((problem) => [problem.file, problemInWords(problem)]),
         ),
     );
   };
@@ -83,14 +83,14 @@ function dataCheck(job, start) {
 
 function learning(job) {
   const history = job.progress?.history ?? [];
-  const loss = (one) => Object.values(one.loss).reduce((sum, part) => sum + part);
+  const loss = (entry) => Object.values(entry.loss).reduce((sum, part) => sum + part);
   const charts =
     history.length > 0 &&
     el(
       "div",
       { class: "charts" },
       chart("loss", history, loss),
-      chart("validation AP", history, (one) => one.validation.AP, 100),
+      chart("validation AP", history, (entry) => entry.validation.AP, 100),
     );
   if (job.state !== "done") return charts;
   const use = () => {
@@ -121,7 +121,7 @@ function link(job, name) {
 
 function chart(phrase, history, valueOf, top = Math.max(...history.map(valueOf))) {
   const last = history.at(-1);
-  const points = history.map((one) => [40 + (270 * one.step) / last.step, 130 - (120 * valueOf(one)) / top]);
+  const points = history.map((entry) => [40 + (270 * entry.step) / last.step, 130 - (120 * valueOf(entry)) / top]);
   const label = (x, y, text) => el("text", { x, y, "text-anchor": "end" }, text);
   const plot = el(
     "svg",

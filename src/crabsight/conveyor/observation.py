@@ -1,0 +1,106 @@
+"""What one frame says of each crab in it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crabsight.calibration.mapping import Calibration
+from crabsight.conveyor.settings import LineSettings
+from crabsight.core.arrays import Array
+from crabsight.core.classes import ON_A_BODY
+from crabsight.core.detections import Detections
+from crabsight.core.errors import CrabsightError
+from crabsight.core.geometry import areas, centres, intersection_area
+from crabsight.runtime.model_info import ModelInfo
+
+OUTSIDE = "outside the calibrated area"
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """A whole crab in one frame, in pixels."""
+
+    status: str  # "pick", "flip", "sort" or "unsure"
+    box: Array
+    point: Array  # the target of a pick, and otherwise the box's centre
+    axis: Array | None = None  # (2, 2): the hinge and the tip
+    reason: str | None = None  # why it is unsure
+
+
+class Observer:
+    def __init__(self, info: ModelInfo, settings: LineSettings, calibration: Calibration) -> None:
+        self._threshold, self._settings, self._calibration = info.threshold, settings, calibration
+        self.classes = {object_class.name: object_class for object_class in info.classes}
+        bodies, self._parts = (
+            [object_class.name for object_class in info.classes if object_class.role == "body"],
+            info.part_names,
+        )
+        self.has_bodies = bool(bodies) or not self._parts
+        # Without bodies, a part stands for its crab, and without either, any object does.
+        self.crab_names = bodies or self._parts or [*self.classes]
+        self._targets = self._parts or self.crab_names
+        if settings.sorting:
+            self._check_gates(set(settings.sorting.gates))
+
+    def limits(self) -> list[str]:
+        """What this model cannot report."""
+        classes, points = (
+            self.classes.values(),
+            {point for name in self._targets for point in self.classes[name].points},
+        )
+        picking, by_hinge = not self._settings.sorting, self._settings.target == "hinge"
+        lacks = {
+            'a hinge, so no crab will be picked unless target = "box-centre" is set': picking
+            and by_hinge
+            and "hinge" not in points,
+            "a heading": picking and len(points) < 2,
+            "a crab that lies shell up": picking
+            and not any(object_class.side == "shell-up" for object_class in classes),
+            "sex": not any(object_class.sex for object_class in classes),
+            "body size": not self.has_bodies,
+        }
+        return [what for what, lacking in lacks.items() if lacking]
+
+    def observe(self, crabs: Detections, index: int, found: Detections) -> Observation:
+        """Crab `index` of `crabs`, which are among all that was `found` in the frame."""
+        box = crabs.boxes[index]
+        observation = self._judge(crabs, index, found)
+        if isinstance(observation, str):
+            return Observation("unsure", box, centres(box), reason=observation)
+        return (
+            observation
+            if self._calibration.covers(observation.point)
+            else Observation("unsure", box, centres(box), reason=OUTSIDE)
+        )
+
+    def _judge(self, crabs: Detections, index: int, found: Detections) -> Observation | str:
+        """An observation to act on, or why there is none."""
+        box, kind = crabs.boxes[index], self.classes[crabs.labels[index]]
+        if crabs.scores[index] < self._threshold:
+            return "a low score"
+        if self._settings.sorting:
+            return "its class is unclear" if crabs.uncertain[index] else Observation("sort", box, centres(box))
+        targets = crabs[index : index + 1]
+        if self._parts and self.has_bodies:
+            parts = found[np.isin(found.labels, self._parts) & (found.scores >= self._threshold)]
+            # A part under two bodies belongs to the one that covers more of it.
+            cover = intersection_area(crabs.boxes, parts.boxes) / areas(parts.boxes)
+            targets = parts[(cover[index] > ON_A_BODY) & (cover.argmax(axis=0) == index)]
+        if kind.side == "shell-up":
+            doubtful = crabs.uncertain[index] or (self._parts and len(targets))
+            return "which side is up is unclear" if doubtful else Observation("flip", box, centres(box))
+        if len(targets) != 1:
+            return "more than one tail" if len(targets) else "no tail shows"
+        axis = targets.points[0]
+        point = axis[0] if self._settings.target == "hinge" else centres(targets.boxes[0])
+        if np.isnan(point[0]):
+            return "the model has no hinge"
+        return Observation("pick", box, point, None if np.isnan(axis).any() else axis)
+
+    def _check_gates(self, named: set[str]) -> None:
+        if unknown := named - {*self.crab_names, "unsure"}:
+            raise CrabsightError(
+                f"Setting sorting.gates: the model has no class {min(unknown)!r}. It has: {', '.join(self.crab_names)}."
+            )
+        if missing := set(self.crab_names) - named:
+            raise CrabsightError(f"Setting sorting.gates: {min(missing)!r} has no gate. Give it gate 0 to let it pass.")

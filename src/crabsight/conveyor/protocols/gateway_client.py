@@ -1,0 +1,67 @@
+"""The detecting process's end of the gateway."""
+
+import json
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, Any, cast
+
+from crabsight.conveyor.settings import LineSettings
+from crabsight.core.errors import CrabsightError
+
+
+class GatewayClient:
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        self._to, self._from = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
+        self._inbox: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self.ports: dict[str, int] = {}
+
+    def start(self, settings: LineSettings, classes: Sequence[str]) -> None:
+        # Through the pipe, because anyone can read a command line, and the broker's address may hold a password.
+        self.send({**settings.model_dump(mode="json"), "classes": classes})
+        answer = json.loads(self._from.readline() or "{}")
+        if name := answer.get("refused"):
+            raise CrabsightError(
+                f"Setting {name}: cannot listen on {settings.host}:{getattr(settings, name)}. Check that the host "
+                "is this computer's and the port is free. Ports under 1024 need special rights."
+            )
+        self.ports = answer.get("ports", {})
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def send(self, message: dict[str, Any]) -> None:
+        try:
+            self._to.write(json.dumps(message).encode() + b"\n")
+            self._to.flush()
+        except OSError:
+            raise CrabsightError(
+                "The process that serves the PLC and the robot has stopped. Start the line again."
+            ) from None
+
+    def messages(self) -> Iterator[dict[str, Any]]:
+        while not self._inbox.empty():
+            yield self._inbox.get()
+
+    def _listen(self) -> None:
+        for line in self._from:
+            self._inbox.put(json.loads(line))
+
+
+@contextmanager
+def open_gateway(settings: LineSettings, classes: Sequence[str]) -> Iterator[GatewayClient | None]:
+    if not settings.uses_gateway:
+        yield None
+        return
+    command = [sys.executable, "-P", "-m", "crabsight.conveyor.protocols.gateway"]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    try:
+        (gateway := GatewayClient(process)).start(settings, classes)
+        yield gateway
+    finally:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            process.stdin.close()  # type: ignore[union-attr]
+            process.wait(5)  # while the last results are collected
+        process.kill()
+        process.wait()

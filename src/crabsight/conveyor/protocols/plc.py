@@ -1,0 +1,60 @@
+"""A PLC simulator: the handshake that a real one should follow, as a Modbus client."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from pymodbus.client import ModbusTcpClient
+from pymodbus.exceptions import ModbusException
+
+from crabsight.conveyor.protocols import registers
+from crabsight.conveyor.protocols.interface import SEXES, STATES, STATUSES
+from crabsight.core.errors import log
+
+
+def simulate_plc(
+    port: int = 502, host: str = "127.0.0.1", *, trigger_every: float | None = None, scan: float = 0.01
+) -> Iterator[dict[str, Any] | None]:
+    """Yield once a scan: the result that was read and acknowledged, or None. It reconnects by itself."""
+    logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
+    state, trigger, next_trigger = "", 0, 0.0
+    with closing(ModbusTcpClient(host, port=port, timeout=1, retries=0)) as client:
+        while True:
+            result = None
+            try:
+                # In one request, so that every field belongs to the same result.
+                block = client.read_holding_registers(
+                    registers.STATUS_START, count=registers.END - registers.STATUS_START
+                )
+                values = registers.decode(block.registers)
+                now = STATES[values["state"]]
+                if values["id"]:
+                    result = _readable(values) | {"read_at": round(time.monotonic(), 4)}
+                    client.write_register(registers.ACKNOWLEDGE, values["id"])
+                elif trigger_every and time.monotonic() >= next_trigger:
+                    trigger, next_trigger = (
+                        max(trigger, values["trigger_accepted"]) % 65535 + 1,
+                        time.monotonic() + trigger_every,
+                    )
+                    client.write_register(registers.TRIGGER, trigger)
+            except (ModbusException, OSError, IndexError):
+                now = "not answering"
+                client.close()
+            if now != state:
+                log.info(f"PLC: the line's state is {(state := now)!r}.")
+            yield result
+            time.sleep(0 if result else 0.3 if now == "not answering" else scan)
+
+
+def _readable(values: dict[str, int]) -> dict[str, Any]:
+    return {
+        **{name: values[name] for name in ("id", "trigger", "more", "gate", "age_ms", "delay_ms")},
+        "status": STATUSES[values["status"]],
+        "x_mm": values["x"] / 100,
+        "y_mm": values["y"] / 100,
+        "heading_deg": values["heading"] / 100 if values["heading_valid"] else None,
+        "sex": SEXES[values["sex"]],
+        "size_mm": values["size"] / 100,
+    }

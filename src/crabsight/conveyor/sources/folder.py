@@ -1,0 +1,73 @@
+"""A folder that a camera saves its photos in."""
+
+import time
+import zlib
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from crabsight.conveyor.sources.interface import TICK, Fault, Frame, Frames, FrameSource, Ready, SourceOptions
+from crabsight.core.errors import CrabsightError, log
+from crabsight.core.files import files_under
+from crabsight.core.photos import PHOTO_SUFFIXES, read_photo
+
+_FOLDER_POLL, _COPYING = 0.02, 5  # seconds; a photo that is still unreadable after the latter is broken
+
+
+class WatchedFolder(FrameSource):
+    """Photos that are written from now on, oldest first. Those already there show crabs that are long gone."""
+
+    is_path = True
+
+    def __init__(self, name: str, options: SourceOptions) -> None:
+        super().__init__(name, options)
+        self._path, self._numbers = Path(name), count()
+        self._done = self._listing()
+        self._checksums: dict[Path, int] = {}
+        self._waiting: dict[Path, float] = {}  # with when each was first seen
+        if self._done:
+            log.info(f"Watching {name} for new photos. The {len(self._done)} that are there already are left alone.")
+
+    @staticmethod
+    def accepts(name: str) -> bool:
+        return Path(name).is_dir()
+
+    def frames(self) -> Frames:
+        while True:
+            if not self._path.is_dir():
+                while not self._path.is_dir():
+                    yield Fault(f"the folder {self._path} is gone")
+                    time.sleep(TICK)
+                self._done = self._listing()  # whatever came meanwhile is stale
+            before, present = time.monotonic(), self._listing()
+            pause = max(_FOLDER_POLL, time.monotonic() - before)  # a huge folder must not take a whole core
+            if present:  # an empty listing may be a network share that is away for a moment
+                self._done = {path: stamp for path, stamp in self._done.items() if path in present}
+                self._checksums = {path: value for path, value in self._checksums.items() if path in present}
+            fresh = sorted((path for path in present if present[path] != self._done.get(path)), key=present.__getitem__)
+            self._waiting = {path: self._waiting.get(path, before) for path in fresh}
+            for path in fresh:
+                yield self._take(path, present[path])
+            yield Ready()
+            time.sleep(pause)
+
+    def _take(self, path: Path, stamp: tuple[int, int]) -> Frame | None:
+        try:
+            pixels = read_photo(path).pixels
+        except CrabsightError as error:
+            if time.monotonic() - self._waiting[path] > _COPYING:
+                log.error(error)
+                self._done[path] = stamp
+            return None
+        self._done[path], seen = stamp, self._waiting.pop(path)
+        # A camera may write every photo under one name, but a copy that only gets its date set is no new photo.
+        earlier, self._checksums[path] = self._checksums.get(path), zlib.crc32(pixels.data)
+        return None if earlier == self._checksums[path] else Frame(next(self._numbers), seen, seen, pixels, alone=True)
+
+    def _listing(self) -> dict[Path, tuple[int, int]]:
+        stamps = {}
+        for path in files_under(self._path):
+            with suppress(OSError):
+                if path.suffix.lower() in PHOTO_SUFFIXES:
+                    stamps[path] = (status := path.stat()).st_mtime_ns, status.st_size
+        return stamps

@@ -1,0 +1,57 @@
+"""What a source of frames is. Every source yields at least ten times a second: a frame, its condition, or None."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
+
+from crabsight.core.arrays import Pixels
+
+TICK = 0.1  # seconds
+
+
+@dataclass(frozen=True)
+class Frame:
+    index: int  # from 0; a live source skips those that it drops
+    seconds: float  # on the source's own clock
+    taken: float  # `time.monotonic()`
+    pixels: Pixels
+    alone: bool = False  # a photo that has nothing to do with the one before
+
+
+@dataclass(frozen=True)
+class Fault:
+    reason: str
+
+
+class Ready:
+    """All is well, although no frame has come."""
+
+
+Frames: TypeAlias = Generator[Frame | Fault | Ready | None, None, None]
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    size: tuple[int, int]  # width and height to ask a camera for
+    stall: float = 1  # seconds without a frame that make a fault
+    delay: float = 0  # seconds from exposure until a frame arrives
+    paced: bool = False  # play a recording no faster than it was filmed
+
+
+class FrameSource(ABC):
+    """A kind of camera or recording. List a new one in `sources.SOURCES`."""
+
+    is_live: ClassVar[bool] = True  # it never ends, and a fault in it may pass
+    is_path: ClassVar[bool] = False  # its name is a file or folder
+
+    def __init__(self, name: str, options: SourceOptions) -> None:
+        self._name, self._options = name, options
+
+    @staticmethod
+    @abstractmethod
+    def accepts(name: str) -> bool:
+        """Whether `name`, as a user writes a line's source, means this kind."""
+
+    @abstractmethod
+    def frames(self) -> Frames: ...

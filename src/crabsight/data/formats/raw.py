@@ -1,0 +1,122 @@
+"""What a label file says about one photo, before that is checked against the photo."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.classes import POINT_NAMES
+from crabsight.core.geometry import corners, rotation
+from crabsight.data.labels import LabelledObject, LabelledPhoto
+
+
+class MalformedError(Exception):
+    """A label file breaks its format. The message says where and how; the reader adds the file and the remedy."""
+
+
+@dataclass(eq=False)
+class RawAnnotation:
+    file: Path
+    photo_name: str  # as recorded, perhaps a Windows path; may be empty
+    size: tuple[float, float] | None = None  # the photo's width and height as recorded
+    shapes: list[LabelledObject] = field(default_factory=list)  # a loose point has an outline of one vertex
+    skipped: list[str] = field(default_factory=list)  # shapes of kinds that a detector cannot use
+    normalised: bool = False  # coordinates are fractions of the photo's sides
+    shared: bool = False  # the file describes many photos
+    unchecked: bool = False  # a model proposed the shapes, and nobody has confirmed them
+    embedded: Callable[[], bytes] | None = None  # fetches the photo's own bytes from the label file
+
+
+@dataclass(frozen=True)
+class ClassList:
+    file: Path
+    names: dict[int, str]
+    point_names: tuple[str, ...] = ()
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Blame `place` for any missing or mistyped field that the block trips over."""
+    try:
+        yield
+    except MalformedError as error:
+        raise MalformedError(f"{place}: {error}") from None
+    except KeyError as error:
+        raise MalformedError(f"{place}: {error} is missing") from None
+    except (TypeError, ValueError, AttributeError, IndexError, OverflowError):
+        raise MalformedError(f"{place}: a value has the wrong type or length") from None
+
+
+def number(value: Any) -> float:
+    try:
+        if math.isfinite(parsed := float(value)) and abs(parsed) < 1e9:
+            return parsed
+    except (TypeError, ValueError):
+        pass
+    raise MalformedError(f"{str(value)[:40]!r} is not a usable number")
+
+
+def vertices(values: Sequence[Any], at_least: int = 1) -> Array:
+    """A flat x, y, x, y list as (n, 2)."""
+    if len(values) % 2 or len(values) < 2 * at_least:
+        raise MalformedError(f"{len(values)} coordinates, where at least {at_least} whole points are needed")
+    return np.array([number(value) for value in values]).reshape(-1, 2)
+
+
+def class_name(value: Any) -> str:
+    if not isinstance(value, str | int) or not (name := " ".join(str(value).split())):
+        raise MalformedError("the class name is empty")
+    return name
+
+
+def recorded_size(width: Any, height: Any) -> tuple[float, float] | None:
+    """None when it is missing or 0, as LabelImg leaves it for some photos."""
+    size = number(width or 0), number(height or 0)
+    return size if min(size) > 0 else None
+
+
+def turned(outline: Array, degrees: float) -> Array:
+    """An outline, or the box that two corners span, turned clockwise on screen about its centre."""
+    if not degrees:
+        return outline
+    polygon = corners(outline.ravel()) if len(outline) == 2 else outline
+    centre = polygon.mean(axis=0)
+    return (polygon - centre) @ rotation(degrees).T + centre
+
+
+def visible_points(names: Sequence[str], rows: Array) -> dict[str, tuple[float, float]]:
+    """Keypoint rows of x, y and perhaps visibility. One that is unlabelled has visibility 0, or lies at 0, 0."""
+    shown: Array = rows[:, 2] > 0 if rows.shape[1] == 3 else (rows != 0).sum(axis=1) > 0
+    return {name: (x, y) for name, (x, y), keep in zip(names, rows[:, :2].tolist(), shown, strict=True) if keep}
+
+
+def point_rows(labelled: LabelledObject) -> Array:
+    """The hinge and the tip as keypoint rows of x, y and visibility."""
+    return np.array([(*labelled.points[name], 2) if name in labelled.points else (0, 0, 0) for name in POINT_NAMES])
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    """One file, parsed as far as its suffix allows."""
+
+    path: Path
+    document: Any  # a JSON value, the root of an XML tree, or text
+    reparse: Callable[[], Any]  # gives `document` again, so that a large one need not be kept
+    class_list: Callable[[], ClassList | None]  # the nearest, for a format whose files only number their classes
+    expected: bool  # it is named like a photo, or the user named it
+
+
+@dataclass(frozen=True)
+class LabelFormat:
+    """List a new one in `registry.FORMATS`."""
+
+    name: str
+    suffix: str  # ".json", ".xml" or ".txt"
+    recognises: Callable[[LabelFile], bool]
+    read: Callable[[LabelFile], list[RawAnnotation]]
+    write: Callable[[Sequence[LabelledPhoto], Path], None] | None = None  # the photos too, into a new folder

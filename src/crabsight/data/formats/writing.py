@@ -1,0 +1,33 @@
+"""What the writers of all formats share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from crabsight.core.errors import log
+from crabsight.core.files import UniqueNames
+from crabsight.core.photos import copy_photo
+from crabsight.data.labels import LabelledPhoto
+from crabsight.data.layout import without_layout
+
+
+def copy_photos(photos: Sequence[LabelledPhoto], folder: Path, *, by_split: bool = True) -> list[LabelledPhoto]:
+    """The photos at their new places under `folder`, named from there."""
+    names, copied = UniqueNames(), []
+    for photo in photos:
+        name = names.like(Path((photo.split or "") if by_split else "", without_layout(photo.name)))
+        path = copy_photo(photo.path, folder / name)
+        copied.append(replace(photo, path=path, name=path.relative_to(folder).as_posix()))
+    return copied
+
+
+def short_name(split: str) -> str:
+    return "val" if split == "valid" else split
+
+
+def warn_of_loss(holder: str, photos: Sequence[LabelledPhoto], *, polygons: bool, points: bool) -> None:
+    objects = [shape for photo in photos for shape in photo.objects]
+    if polygons and (count := sum(not shape.is_box for shape in objects)):
+        log.warning(f"{holder} holds no polygons, so {count} became boxes. Labelme and COCO keep them.")
+    if points and (count := sum(len(shape.points) for shape in objects)):
+        log.warning(f"{holder} holds no points, so {count} are left out. Labelme, YOLO and COCO keep them.")

@@ -1,0 +1,112 @@
+"""Recognise each label file in a folder, and parse it."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from crabsight.data.folder import DatasetFolder, read_text
+from crabsight.data.formats.raw import ClassList, LabelFile, MalformedError, RawAnnotation
+from crabsight.data.formats.registry import FORMAT_NAMES, FORMATS
+from crabsight.data.formats.yolo import is_class_list, read_class_list
+from crabsight.data.layout import is_layout_folder
+from crabsight.data.problems import Problem
+
+
+class LabelFileReader:
+    def __init__(
+        self, folder: DatasetFolder, photo_stems: set[str], encoding: str | None, problems: list[Problem]
+    ) -> None:
+        self._folder, self._photo_stems, self._encoding, self._problems = folder, photo_stems, encoding, problems
+        self._class_list_in = cache(self._read_class_lists)
+        self._class_list_for = cache(self._find_class_list)
+        self.malformed: list[Path] = []
+
+    def __iter__(self) -> Iterator[tuple[str, RawAnnotation]]:
+        """Each annotation with the name of its format. Malformed files become problems."""
+        for path in [self._folder.only] if self._folder.only else self._folder.files:
+            try:
+                format_name, annotations = self._parse(path)
+            except MalformedError as error:
+                self._refuse(path, error)
+                continue
+            yield from ((format_name, raw) for raw in annotations)
+
+    def _refuse(self, path: Path, error: MalformedError) -> None:
+        self.malformed.append(path)
+        message = f"{error}. Correct it, or save it again from the labelling tool."
+        self._problems.append(Problem("error", "malformed", self._folder.shown(path), message))
+
+    def _parse(self, path: Path) -> tuple[str, list[RawAnnotation]]:
+        suffix = path.suffix.lower()
+        if suffix not in _PARSERS or is_class_list(path):
+            return "", []
+        expected = path.stem.casefold() in self._photo_stems or path == self._folder.only
+
+        def parse() -> Any:
+            return _PARSERS[suffix](read_text(path, self._encoding))
+
+        try:
+            file = LabelFile(path, parse(), parse, partial(self._class_list_for, path.parent), expected)
+        except MalformedError:
+            if suffix == ".txt" and not expected:
+                return "", []  # somebody's notes
+            raise
+        for kind in FORMATS:
+            if kind.suffix == suffix and kind.recognises(file):
+                return kind.name, kind.read(file)
+        if expected:
+            raise MalformedError(f"it is in none of the formats {', '.join(FORMAT_NAMES)}")
+        return "", []
+
+    def _find_class_list(self, directory: Path) -> ClassList | None:
+        """The nearest one, in `directory` or above it."""
+        start = directory.absolute()
+        places = [start, *start.parents[: len(directory.relative_to(self._folder.root).parts)]]
+        while is_layout_folder(places[-1].name):  # the data.yaml of test/labels lies above the folder given
+            places.append(places[-1].parent)
+        for place in places:
+            if found := self._class_list_in(place):
+                return found
+        message = "no class list, so classes are named by their numbers. Add a classes.txt with one name a line."
+        self._problems.append(Problem("warning", "no class list", self._folder.shown(directory), message))
+        return None
+
+    def _read_class_lists(self, directory: Path) -> ClassList | None:
+        found = []
+        for path in sorted(directory.glob("[!.]*")):
+            if is_class_list(path) and path.is_file():
+                try:
+                    found.append(read_class_list(path, read_text(path, self._encoding)))
+                except MalformedError as error:
+                    raise MalformedError(f"its class list {path.name} cannot be read: {error}") from None
+        lists = sorted(filter(None, found), key=lambda class_list: not class_list.point_names)
+        for other in lists[1:]:
+            if other.names != lists[0].names:
+                raise MalformedError(f"the class lists {lists[0].file.name} and {other.file.name} disagree")
+        return lists[0] if lists else None
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise MalformedError(f"line {error.lineno}, column {error.colno}: not valid JSON") from None
+    except (RecursionError, ValueError):
+        raise MalformedError("its values are too long or too deeply nested") from None
+
+
+def _parse_xml(text: str) -> Element:
+    try:
+        return ElementTree.fromstring(text.lstrip())
+    except ParseError as error:
+        raise MalformedError(f"line {error.position[0]}: not valid XML") from None
+    except DefusedXmlException:
+        raise MalformedError("it declares XML entities, which are never expanded") from None
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {".json": _parse_json, ".xml": _parse_xml, ".txt": str}

@@ -1,0 +1,176 @@
+"""The `export` command: write a trained network at the fastest precision that keeps its accuracy."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from crabsight.core.arrays import Pixels
+from crabsight.core.errors import CrabsightError
+from crabsight.core.files import PathLike
+from crabsight.core.photos import read_photo
+from crabsight.data.labels import LabelledPhoto, spread
+from crabsight.evaluation.average_precision import best_threshold
+from crabsight.evaluation.metrics import Evaluation, interval
+from crabsight.exporting.latency import milliseconds_a_photo
+from crabsight.exporting.onnx_graph import to_onnx, write_model
+from crabsight.exporting.quantise import quantise
+from crabsight.runs.folder import RunFolder
+from crabsight.runs.photos import RunPhotos
+from crabsight.runs.weights import Model
+from crabsight.runtime.backends import IS_X86, OpenVino
+from crabsight.runtime.detector import Detector
+from crabsight.runtime.model_info import ModelInfo, Precision
+from crabsight.runtime.preprocess import roi_crop, round_up, whole_views
+
+CALIBRATION_PHOTOS = 64
+ALLOWED_LOSS = 1.0  # AP
+_MOST_CALIBRATION_VIEWS = 4  # of one photo
+_GLANCE_SHARE = 0.66  # of the input size; training shows objects this much smaller
+_WORTHWHILE_TIME = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    info: ModelInfo
+    milliseconds: float
+    evaluation: Evaluation
+    change: float  # of mean AP, from the trained network's
+    change_interval: tuple[float, float]
+    sound: bool  # neither the mean nor any class loses more than is allowed, beyond noise
+
+
+@dataclass(frozen=True)
+class Export:
+    info: ModelInfo
+    kept: Candidate
+    candidates: list[Candidate]
+
+    @property
+    def table(self) -> list[list[str]]:
+        rows = [["Precision", "ms a photo", "AP", "Change (95 % interval)", "Verdict"]]
+        for candidate in self.candidates:
+            verdict = "kept" if candidate is self.kept else "slower" if candidate.sound else "loses accuracy"
+            change = "{:+.1f} ({:+.1f} to {:+.1f})".format(candidate.change, *candidate.change_interval)
+            rows.append(
+                [
+                    candidate.info.precision + (", with a glance" if candidate.info.preprocess.glance_size else ""),
+                    f"{candidate.milliseconds:.1f}",
+                    f"{candidate.evaluation.ap[0].mean():.1f}",
+                    change,
+                    verdict,
+                ]
+            )
+        return rows
+
+
+def export_checked(
+    model: Model,
+    calibration: Sequence[LabelledPhoto],
+    validation: Sequence[LabelledPhoto],
+    path: Path,
+    only: Precision | None = None,
+    least_ap: float = 0,
+) -> Export:
+    """Check each precision against the network, and set the threshold, on `validation`.
+
+    `calibration` are training photos, for INT8's ranges. A precision whose AP is under `least_ap` is not kept.
+    """
+    reference = Evaluation.run(model.predict, model.info, validation)
+    graph = to_onnx(model)
+    has_bfloat16 = IS_X86 and OpenVino.has_bfloat16()
+    precisions: list[Precision] = ["float32", "bfloat16", "int8"] if has_bfloat16 else ["float32", "int8"]
+    if only:
+        if only not in precisions:
+            raise CrabsightError(f"This computer cannot check {only}. Choose from: {', '.join(precisions)}.")
+        precisions = [only]
+    views = views_of(calibration, model.info, _MOST_CALIBRATION_VIEWS)
+    graphs = {name: quantise(graph, views) if name == "int8" else graph for name in precisions}
+    detectors = [_detector(graphs[name], replace(model.info, precision=name)) for name in precisions]
+    times = milliseconds_a_photo(detectors, validation)
+    candidates = [_judged(detector, ms, reference, least_ap) for detector, ms in zip(detectors, times, strict=True)]
+    if not any(candidate.sound for candidate in candidates):
+        changes = ", ".join(f"{candidate.info.precision} {candidate.change:+.1f}" for candidate in candidates)
+        raise CrabsightError(f"{path}: not written, because export changes AP ({changes}). Try --precision float32.")
+
+    kept = min((candidate for candidate in candidates if candidate.sound), key=lambda candidate: candidate.milliseconds)
+    if glancing := _with_a_glance(graphs[kept.info.precision], kept, reference, least_ap):
+        candidates.append(kept := glancing)
+    info = replace(kept.info, threshold=best_threshold(list(kept.evaluation.rankings.values())))
+    write_model(graphs[info.precision], info, path)
+    return Export(info, kept, candidates)
+
+
+def _with_a_glance(
+    graph: onnx.ModelProto, plain: Candidate, reference: Evaluation, least_ap: float
+) -> Candidate | None:
+    """A two-look model gets a glance if that saves a good share of its time and no class loses by it."""
+    preprocess = plain.info.preprocess
+    if not preprocess.roi or preprocess.tiling or preprocess.glance_size:
+        return None
+    info = replace(
+        plain.info, preprocess=replace(preprocess, glance_size=round_up(_GLANCE_SHARE * preprocess.input_size))
+    )
+    detectors = [_detector(graph, variant) for variant in (plain.info, info)]
+    before, after = milliseconds_a_photo(detectors, reference.photos)
+    if after > _WORTHWHILE_TIME * before:
+        return None
+    glancing = _judged(detectors[1], plain.milliseconds * after / before, reference, least_ap)
+    changes = (glancing.evaluation.ap - plain.evaluation.ap).mean(axis=1)
+    return glancing if glancing.sound and changes.min() >= -ALLOWED_LOSS else None
+
+
+def trial_detector(
+    model: Model, precision: Precision, views: Iterable[Pixels] = (), backend: str | None = None
+) -> Detector:
+    """An unchecked export, for timing. INT8 is calibrated on `views`."""
+    graph = to_onnx(model)
+    return _detector(
+        quantise(graph, views) if precision == "int8" else graph, replace(model.info, precision=precision), backend
+    )
+
+
+def views_of(photos: Sequence[LabelledPhoto], info: ModelInfo, most: int | None = None) -> Iterator[Pixels]:
+    """What the network sees of these photos if it finds all that is labelled: at most `most` of each kind a photo."""
+    preprocess = info.preprocess
+    for labelled in photos:
+        photo, truth = read_photo(labelled.path, preprocess.decode_size), labelled.truth
+        tiles = whole_views(photo.pixels, preprocess)[0]
+        yield from (tiles[index] for index in np.random.default_rng(len(truth)).permutation(len(tiles))[:most])
+        if preprocess.roi:
+            for box in truth.boxes[np.isin(truth.labels, info.part_names)][:most]:
+                yield roi_crop(photo.pixels, box * np.tile(photo.reduction, 2), preprocess.roi)[0]
+
+
+def _detector(graph: onnx.ModelProto, info: ModelInfo, backend: str | None = None) -> Detector:
+    with tempfile.TemporaryDirectory() as folder:
+        write_model(graph, info, Path(folder, "trial.onnx"))
+        return Detector(Path(folder, "trial.onnx"), backend=backend)
+
+
+def _judged(detector: Detector, milliseconds: float, reference: Evaluation, least_ap: float) -> Candidate:
+    evaluation = Evaluation.run(detector, detector.info, reference.photos)
+    change = (evaluation.ap - reference.ap)[0].mean()
+    low, high = interval((evaluation.resampled_ap - reference.resampled_ap).mean(axis=2))
+    sound = bool((high >= -ALLOWED_LOSS).all() and evaluation.ap[0].mean() >= least_ap)
+    return Candidate(detector.info, milliseconds, evaluation, change, (low[0], high[0]), sound)
+
+
+def export(
+    run: PathLike,
+    out: PathLike,
+    *,
+    precision: Precision | None = None,
+    data: PathLike | Sequence[PathLike] | None = None,
+    images: PathLike | None = None,
+) -> Export:
+    """Export a run again, say on the computer that will use it. `data` and `images` find photos that have moved."""
+    if Path(out).suffix.lower() != ".onnx":
+        raise CrabsightError(f"{out}: the model's name must end in .onnx.")
+    folder = RunFolder(Path(run))
+    model = Model.load(folder.weights)
+    photos = RunPhotos.of_run(folder, model.info, data, images)
+    return export_checked(model, spread(photos.training, CALIBRATION_PHOTOS), photos.validation, Path(out), precision)

@@ -1,0 +1,1 @@
+"""One loss for each model family, label assignment, and distillation."""

@@ -1,0 +1,1 @@
+"""From labelled photos to batches: the dataset, augmentation and the data loader."""

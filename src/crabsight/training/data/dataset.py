@@ -1,0 +1,83 @@
+"""Training photos, decoded once, with their labels as arrays."""
+
+import mmap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from crabsight.core.arrays import Array, Pixels
+from crabsight.core.geometry import ellipse
+from crabsight.core.parallel import prefetch_map
+from crabsight.core.photos import read_photo
+from crabsight.data.labels import LabelledObject, LabelledPhoto
+from crabsight.runtime.model_info import ModelInfo
+
+_OUTLINE_POINTS = 32
+_DIRECTIONS = ellipse(np.array([-1, -1, 1, 1]), _OUTLINE_POINTS)
+
+
+@dataclass(frozen=True)
+class StoredPixels:
+    """A decoded photo within a file. It is mapped only while in use, so memory does not grow with the dataset."""
+
+    file: Path
+    start: int
+    shape: tuple[int, ...]
+
+    def __array__(self, dtype: None = None, copy: None = None) -> Pixels:
+        with self.file.open("rb") as file:
+            mapped = mmap.mmap(file.fileno(), int(np.prod(self.shape)), access=mmap.ACCESS_READ, offset=self.start)
+        return np.frombuffer(mapped, np.uint8).reshape(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One photo and its objects, in the coordinates of `pixels`."""
+
+    pixels: Pixels | StoredPixels
+    classes: Array  # (n,) indices
+    is_part: Array  # (n,) bool
+    outlines: Array  # (n, 32, 2)
+    guessed: Array  # (n,) bool: the label was a box, so its outline is a guess
+    points: Array  # (n, 2, 2), NaN where unlabelled
+
+
+@contextmanager
+def load_samples(photos: Sequence[LabelledPhoto], info: ModelInfo, cache: Path) -> Iterator[list[Sample]]:
+    """Decode the photos into the file `cache`, which is removed afterwards."""
+    size, samples = info.preprocess.decode_size, []
+    largest = size if info.preprocess.tiling else 2 * size
+    index_of = {object_class.name: index for index, object_class in enumerate(info.classes)}
+    try:
+        with cache.open("wb") as file:
+            decoded = prefetch_map(lambda photo: read_photo(photo.path, size).shrunk(largest), photos)
+            for labelled, photo in zip(photos, decoded, strict=True):
+                start = file.seek(-file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
+                file.write(photo.pixels.tobytes())
+                outlines = np.reshape([outline_of(shape) for shape in labelled.objects], (-1, _OUTLINE_POINTS, 2))
+                sample = Sample(
+                    pixels=StoredPixels(cache, start, photo.pixels.shape),
+                    classes=np.array([index_of[shape.label] for shape in labelled.objects], int),
+                    is_part=np.isin(labelled.truth.labels, info.part_names),
+                    outlines=outlines * photo.reduction,
+                    guessed=np.array([shape.is_box for shape in labelled.objects], bool),
+                    points=labelled.truth.points * photo.reduction,
+                )
+                samples.append(sample)
+        yield samples
+    finally:
+        cache.unlink(missing_ok=True)
+
+
+def outline_of(labelled: LabelledObject) -> Array:
+    """32 points whose box is tight at any rotation.
+
+    A polygon gives its farthest corner in each direction. A box gives the ellipse inside it, because its own
+    corners, turned by 45 degrees, would double its area.
+    """
+    if labelled.is_box:
+        return ellipse(labelled.box, _OUTLINE_POINTS)
+    return labelled.outline[(_DIRECTIONS @ labelled.outline.T).argmax(axis=1)]

@@ -1,0 +1,93 @@
+"""The network and weights that a run starts from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from crabsight.core.errors import CrabsightError, first_line
+from crabsight.core.geometry import sides
+from crabsight.data.labels import LabelledPhoto
+from crabsight.data.roles import infer_classes
+from crabsight.models.edge import EdgeConfig
+from crabsight.models.families import build
+from crabsight.models.network import Config, Network
+from crabsight.models.size import set_widths, widths
+from crabsight.runs.weights import Model
+from crabsight.runtime.model_info import ModelInfo
+from crabsight.training.hub import imagenet_weights
+from crabsight.training.input_size import choose_preprocess
+from crabsight.training.settings import Settings
+
+
+def initial_model(photos: Sequence[LabelledPhoto], settings: Settings) -> Model:
+    """A model for the classes and object sizes of these training photos."""
+    config, earlier = settings.config, settings.earlier
+    classes = infer_classes(photos, settings.roles)
+    fixed_strides = None if isinstance(config, EdgeConfig) else config.strides
+    if fixed_strides:  # nor does a published model predict points
+        classes = tuple(replace(object_class, points=()) for object_class in classes)
+    info = ModelInfo(classes, choose_preprocess(photos, classes, settings.recipe.input_size, fixed_strides))
+    config = replace(config, classes=len(classes))
+    if isinstance(config, EdgeConfig):
+        if earlier and "pruned" in earlier.info.trained_on:  # a new level would not fit its narrowed layers
+            info = replace(info, preprocess=replace(info.preprocess, strides=config.strides))
+        config = replace(config, slots=int(info.slots.max()) + 1, strides=info.preprocess.strides)
+    sizes = [sides(photo.truth.boxes) * info.preprocess.photo_size / max(photo.width, photo.height) for photo in photos]
+    config = config.fitted_to(np.concatenate(sizes))
+    torch.manual_seed(settings.seed)
+    return _inheriting(Model(build(config), info), earlier) if earlier else Model(_fresh(config, settings), info)
+
+
+def _fresh(config: Config, settings: Settings) -> Network:
+    try:
+        network = build(config)  # first, so that a wrong name is not taken for a failed download
+    except (ValueError, RuntimeError, AssertionError, AttributeError) as error:
+        raise CrabsightError(f"{config.backbone} cannot be a backbone: {first_line(error)}. Try resnet50.") from None
+    if settings.origin != "imagenet" or not config.backbone:
+        return network
+    try:
+        return build(config, imagenet_weights(config.backbone, settings.backbone_file))
+    except KeyError:
+        raise CrabsightError(
+            f"{settings.backbone_file}: not the weights of {config.backbone}. Name theirs with --backbone."
+        ) from None
+
+
+@torch.no_grad()
+def _inheriting(model: Model, earlier: Model) -> Model:
+    """Copy every layer that both have. Read-outs follow the classes, by name or else by meaning, never by order."""
+    old = earlier.network
+    old_classes, new_classes = earlier.info.classes, model.info.classes
+    by_name = {object_class.name: index for index, object_class in enumerate(old_classes)}
+    by_meaning = {object_class.meaning: index for index, object_class in enumerate(old_classes) if object_class.role}
+    old_slots = {
+        object_class.role == "part": slot
+        for object_class, slot in zip(old_classes, earlier.info.slots.tolist(), strict=True)
+    }
+    slots = {
+        slot: old_slots.get(object_class.role == "part", 0)
+        for object_class, slot in zip(new_classes, model.info.slots, strict=True)
+    }
+    had = old.prediction_layers(range(len(old_classes)), range(earlier.info.slots.max() + 1))
+    needs = model.network.prediction_layers(
+        [by_name.get(object_class.name, by_meaning.get(object_class.meaning)) for object_class in new_classes],
+        [slots[at] for at in sorted(slots)],
+    )
+
+    new_layers, old_layers, old_widths = dict(model.network.named_modules()), dict(old.named_modules()), widths(old)
+    for name in new_layers.keys() & old_layers.keys():
+        layer, source = new_layers[name], old_layers[name]
+        if name in old_widths:
+            outputs, *inputs = old_widths[name]
+            set_widths(model.network, {name: [len(needs[layer]) if layer in needs else outputs, *inputs]})
+        for key, tensor in layer.state_dict().items():
+            if layer in needs:
+                for row, meaning in enumerate(needs[layer]):
+                    if meaning in had[source]:
+                        tensor[row] = getattr(source, key)[had[source].index(meaning)]
+            elif "." not in key:
+                tensor.copy_(getattr(source, key))
+    pruned = {key: value for key, value in earlier.info.trained_on.items() if key == "pruned"}
+    return Model(model.network, replace(model.info, trained_on=pruned))

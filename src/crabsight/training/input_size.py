@@ -1,0 +1,68 @@
+"""Choose input size, tiles and levels from the sizes of the labelled objects."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from crabsight.core.classes import ObjectClass
+from crabsight.core.geometry import areas, sides
+from crabsight.data.labels import LabelledPhoto
+from crabsight.runtime.model_info import PreprocessConfig, RoiRefinement, Tiling
+from crabsight.runtime.preprocess import round_up
+
+_SMALLEST_INPUT, _LARGEST_INPUT = 192, 640
+_TILE_ABOVE = 1.75  # largest inputs: a photo that needs fewer pixels than this makes do with one view
+_PIXELS_TO_FIND = 20  # side that a small part needs when a close-up will measure it
+_PIXELS_TO_MEASURE = 40  # side that a small object needs when the whole view is all there is
+_PIXELS_TO_TELL = 64  # side that a small body needs for its class to show, when no close-up of a part tells it
+_SMALL_PERCENTILE, _LARGE_PERCENTILE = 10, 95
+
+
+def choose_preprocess(
+    photos: Sequence[LabelledPhoto],
+    classes: Sequence[ObjectClass],
+    input_size: int | None = None,
+    fixed_strides: tuple[int, ...] | None = None,
+) -> PreprocessConfig:
+    """The smallest scale at which the smaller objects still have enough pixels, and the levels that fit it.
+
+    A network with `fixed_strides` is a published one: it looks once, at a square.
+    """
+    # In long sides of their photos.
+    boxes = np.concatenate([photo.truth.boxes / max(photo.width, photo.height) for photo in photos])
+    labels = np.concatenate([photo.truth.labels for photo in photos])
+    sizes, large = np.sqrt(areas(boxes)), np.percentile(sides(boxes).max(axis=1), _LARGE_PERCENTILE)
+    is_part = np.isin(labels, [object_class.name for object_class in classes if object_class.role == "part"])
+    native = round_up(float(np.median([max(photo.width, photo.height) for photo in photos])), 32)
+    small_parts, small_others = (
+        np.percentile(sizes[chosen], _SMALL_PERCENTILE) if chosen.any() else np.inf for chosen in (is_part, ~is_part)
+    )
+    roi = RoiRefinement() if is_part.any() and not fixed_strides else None
+    must_tell = not roi and sum(object_class.role == "body" for object_class in classes) > 1
+    needed = max(
+        (_PIXELS_TO_FIND if roi else _PIXELS_TO_MEASURE) / small_parts,
+        (_PIXELS_TO_TELL if must_tell else _PIXELS_TO_MEASURE) / small_others,
+    )
+
+    wanted = min(round_up(needed, 32), native)
+    input_size = input_size or max(_SMALLEST_INPUT, min(wanted, _LARGEST_INPUT))
+    # A cell at the middle of a large object must see all of it, and margins may take half of a tile.
+    tiled = min(wanted, int((input_size // 4 - 16) / (0.6 * large)) // 32 * 32)
+    worth_tiling = tiled > _TILE_ABOVE * max(input_size, _LARGEST_INPUT)
+    tiling = Tiling(tiled, round_up(0.6 * large * tiled + 16)) if worth_tiling else None
+    shown = tiling.photo_size if tiling else input_size
+    levels = {8: shown < 0.75 * needed, 16: True, 32: large * shown > 160}
+    strides = fixed_strides or tuple(stride for stride, is_needed in levels.items() if is_needed)
+    detail = roi.size / roi.context / small_parts if roi else 0
+    decode_size = round(max(shown if tiling else 1.5 * shown, min(detail, native)))
+    return PreprocessConfig(input_size, decode_size, strides, roi, bool(fixed_strides), tiling)
+
+
+def seen_sizes(photos: Sequence[LabelledPhoto], scales: tuple[float, float]) -> dict[str, list[float]]:
+    """For each class, the least and greatest size that training shows, in long sides of a photo."""
+    sizes = np.concatenate([np.sqrt(areas(photo.truth.boxes)) / max(photo.width, photo.height) for photo in photos])
+    labels = np.concatenate([photo.truth.labels for photo in photos])
+    return {
+        name: (np.percentile(sizes[labels == name], [5, 95]) * scales).round(4).tolist()
+        for name in sorted({*labels.tolist()})
+    }

@@ -1,0 +1,136 @@
+"""From labelled photos to a checked model file and its report."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from crabsight.core.errors import log
+from crabsight.core.files import PathLike, as_paths
+from crabsight.core.report import Section
+from crabsight.data.audit import load_checked
+from crabsight.data.reader import Reading
+from crabsight.data.stratify import set_validation_aside
+from crabsight.exporting.export import export_checked
+from crabsight.exporting.report import report_run
+from crabsight.models.families import build_described, describe
+from crabsight.runs.folder import RunFolder
+from crabsight.runs.photos import RunPhotos
+from crabsight.runs.weights import Model
+from crabsight.runtime.model_info import ModelInfo
+from crabsight.training import distributed
+from crabsight.training.budget import Budget
+from crabsight.training.data.augment import Augmenter
+from crabsight.training.data.dataset import load_samples
+from crabsight.training.initialise import initial_model
+from crabsight.training.input_size import seen_sizes
+from crabsight.training.loop import Progress, TrainLoop
+from crabsight.training.settings import FRESH_STARTS, Settings
+
+
+def train(
+    data: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    reading: Reading | None = None,
+    started: float | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train into the folder `out`, or resume there, and return the validation figures of its model.onnx.
+
+    `options` are the fields of `Settings`. `started` is the `time.monotonic()` from which its minutes count.
+    Under torchrun, only the first process returns the figures.
+    """
+    started, settings, reading = started or time.monotonic(), Settings(**options), reading or Reading()
+    run, parent = RunFolder(Path(out)), RunFolder(Path(settings.origin))
+    with distributed.process_group():
+        if is_main := distributed.is_main_process():
+            run.refuse_if_taken()
+        checked = load_checked(data, reading).only(settings.classes)
+        earlier_split = parent.read()["split"] if parent.description.exists() else {}
+        photos = RunPhotos(*set_validation_aside(checked, earlier_split), as_paths(data), reading)
+        model, budget = train_weights(run, photos, settings, started, on_progress)
+    if not is_main:
+        return {}
+
+    log.info("Exporting, and checking each precision against the trained network.")
+    exported = export_checked(model, budget.calibration, budget.validation, run.model)
+    notes = []
+    if not all(checked.groups.identified):
+        notes.append(Section("Split", "Animal identity is unknown for some photos, so an animal may be on both sides."))
+    if kinds := Counter(problem.kind for problem in checked.problems):
+        notes.append(Section("Problems in the data", "`crabsight data check` lists them.", facts=dict(kinds)))
+    summary = report_run(run, exported, after=notes)
+    run.checkpoint.unlink()  # which marks the run as finished
+    return summary
+
+
+def train_weights(
+    run: RunFolder,
+    photos: RunPhotos,
+    settings: Settings,
+    started: float,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> tuple[Model, Budget]:
+    """Train or resume. The run counts as unfinished until the caller removes its checkpoint."""
+    model = initial_model(photos.training, settings)
+    if settings.origin == "bundled":
+        model = _as_begun(model, run)
+    if distributed.is_main_process():
+        run.begin({"settings": asdict(settings), "network": describe(model.network), **photos.description()})
+    counts = Counter(shape.label for photo in photos.training for shape in photo.objects)
+    for object_class in model.info.classes:
+        log.info(f"{object_class.name}: {counts[object_class.name]} objects; {object_class.describe()}")
+    log.info(f"{len(photos.training)} photos train and {len(photos.validation)} validate.")
+    log.info(f"Starting from {settings.origin}. Input: {model.info.preprocess.describe()}.")
+
+    named = settings.origin in {*FRESH_STARTS, "bundled"}
+    trained_on = {
+        "model": settings.model_name,
+        **{name: getattr(settings.config, name) for name in settings.config.switches},
+        "backbone": settings.config.backbone,
+        "preset": settings.preset,
+        "started_from": settings.origin if named else Path(settings.origin).resolve().name,
+        "data": ", ".join(path.resolve().name for path in photos.data),
+        "training_photos": len(photos.training),
+        "validation_photos": len(photos.validation),
+        "sizes": seen_sizes(photos.training, settings.recipe.augmentation.scales),
+    }
+    model = Model(model.network, replace(model.info, trained_on=trained_on | model.info.trained_on))
+    budget = Budget.of(model, photos, settings.seconds, started)
+    with open_loop(run, photos, budget, model.info, settings) as loop:
+        model = replace(loop, on_progress=on_progress).fit(
+            model, budget.progress(settings.steps_for(len(photos.training))), run.checkpoint
+        )
+    if distributed.is_main_process():
+        model.save(run.weights)
+    return model, budget
+
+
+def _as_begun(model: Model, run: RunFolder) -> Model:
+    """An unfinished run keeps its layers, although a later release may bundle others."""
+    layers = None
+    if distributed.is_main_process() and run.checkpoint.exists():
+        # A run.json that names no layers is from when the bundled network had its full widths.
+        layers = run.read().get("network", describe(model.network) | {"widths": {}})
+    layers = json.loads(distributed.broadcast(json.dumps(layers).encode()))
+    return Model(build_described(layers), model.info) if layers else model
+
+
+@contextmanager
+def open_loop(
+    run: RunFolder, photos: RunPhotos, budget: Budget, info: ModelInfo, settings: Settings
+) -> Iterator[TrainLoop]:
+    with (
+        TemporaryDirectory() as scratch,
+        load_samples(
+            photos.training, info, run.cache if distributed.is_main_process() else Path(scratch, "photos")
+        ) as samples,
+    ):
+        yield TrainLoop(Augmenter(samples, info, settings.recipe.augmentation), budget.validation, settings)

@@ -1,1 +1,0 @@
-"""Commands that span several packages, as plain functions."""

@@ -1,0 +1,81 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import geometric_augmentation, labelled
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crabsight.core.classes import ObjectClass
+from crabsight.core.geometry import affine, areas, bounding_box, rotation, transform
+from crabsight.data.labels import LabelledObject
+from crabsight.runtime.model_info import ModelInfo
+from crabsight.training.data import photometric
+from crabsight.training.data.augment import Augmenter, move_labels
+from crabsight.training.data.dataset import Sample, outline_of
+from crabsight.training.input_size import choose_preprocess
+
+
+def sample_of(shape, pixels=None):
+    points = np.array([[shape.points.get(name, (np.nan, np.nan)) for name in ("hinge", "tip")]])
+    return Sample(
+        pixels,
+        np.array([0]),
+        np.array([shape.label == "tail"]),
+        outline_of(shape)[None],
+        np.array([shape.is_box]),
+        points,
+    )
+
+
+@given(st.floats(0, 360))
+def test_a_turned_disc_keeps_the_area_of_its_box(degrees):
+    disc = sample_of(LabelledObject("disc", np.array([[30, 30], [70, 70]])))
+    matrix = affine(rotation(degrees), np.array([50, 50]), np.array([50, 50]))
+    assert areas(move_labels(disc, matrix, np.array([0, 0, 100, 100])).boxes) == pytest.approx(1600, rel=0.012)
+
+
+@given(st.floats(0, 360), st.integers(0, 1000))
+def test_a_turned_polygon_keeps_a_tight_box(degrees, seed):
+    polygon = np.random.default_rng(seed).uniform(0, 100, (12, 2))
+    matrix = affine(rotation(degrees), np.array([50, 50]), np.array([100, 100]))
+    moved = move_labels(sample_of(LabelledObject("a", polygon)), matrix, np.array([0, 0, 200, 200]))
+    assert moved.boxes[0] == pytest.approx(bounding_box(transform(polygon, matrix)), abs=2.5)
+
+
+@pytest.mark.parametrize("extras", [{}, {"nine_views": 1, "paste_in": 1}], ids=["default", "paper"])
+def test_labels_stay_on_their_pixels_through_mosaics_and_close_ups(extras):
+    pixels = np.zeros((400, 400, 3), np.uint8)
+    pixels[160:240, 150:250], pixels[180:220, 150:190] = (0, 255, 0), (255, 255, 0)
+    square = LabelledObject("tail", np.array([[150, 160], [250, 160], [250, 240], [150, 240]]), {"hinge": (170, 200)})
+    classes = (ObjectClass("tail", "part"),)
+    info = ModelInfo(classes, choose_preprocess([labelled("a", ("tail", [0, 0, 25, 20]))], classes))
+    plain = geometric_augmentation(**extras)
+    images, targets = Augmenter([sample_of(square, pixels)], info, plain).batch(
+        24, np.random.default_rng(0), mosaic=True
+    )
+    present = np.nonzero((targets.classes >= 0) & ~targets.ignored & np.isfinite(targets.points[..., 0, 0]))
+    assert len(present[0]) > 40
+    for image, box, (hinge, _) in zip(images[present[0]], targets.boxes[present], targets.points[present], strict=True):
+        x0, y0, x1, y1 = box.round().astype(int)
+        assert (image[y0:y1, x0:x1, 1] == 255).mean() > 0.4
+        assert image[int(hinge[1]), int(hinge[0])].tolist() == [255, 255, 0]
+
+
+@pytest.mark.parametrize(
+    "change", ["hue_and_saturation", "lighting", "glare", "blur", "gaussian_noise", "impulse_noise"]
+)
+def test_each_distortion_changes_a_copy(change):
+    pixels = np.random.default_rng(0).integers(256, size=(48, 64, 3), dtype=np.uint8)
+    augmentation = replace(geometric_augmentation(), **{change: 1})
+    changed = photometric.distort(kept := pixels.copy(), augmentation, np.random.default_rng(1))
+    assert (changed.shape, changed.dtype) == (pixels.shape, np.uint8)
+    assert np.array_equal(kept, pixels)
+    assert not np.array_equal(changed, pixels)
+
+
+@pytest.mark.parametrize(("degrees", "exact"), [(0, True), (90, True), (45, False)])
+def test_a_bare_box_of_a_part_is_exact_only_at_right_angles(degrees, exact):
+    tail = sample_of(LabelledObject("tail", np.array([[30, 30], [70, 70]])))
+    matrix = affine(rotation(degrees), np.array([50, 50]), np.array([50, 50]))
+    assert (move_labels(tail, matrix, np.array([0, 0, 100, 100])).slack[0] < 0.01) == exact
