@@ -1,10 +1,13 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import torch
 from PIL import Image
 
 from crabsight.core.detections import Detections
+from crabsight.core.files import write_file
+from crabsight.data.formats.labelme import write_labelme
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 from crabsight.models.recipes import Augmentation
 
@@ -70,3 +73,31 @@ def geometric_augmentation(**options):
     """One that changes no colour."""
     photometric = ("hue_and_saturation", "lighting", "glare", "blur", "gaussian_noise", "impulse_noise")
     return Augmentation(**dict.fromkeys(photometric, 0), **options)
+
+
+def with_key_points(photo):
+    """Drawn crabs with three more points on each underside's body, two of them a left and right pair."""
+    tails = {shape.group: shape for shape in photo.objects if shape.points}
+    objects = []
+    for shape in photo.objects:
+        points = dict(shape.points)
+        if shape.group in tails and not points:
+            hinge, tip = (np.array(tails[shape.group].points[name]) for name in ("hinge", "tip"))
+            centre = shape.box.reshape(2, 2).mean(axis=0)
+            ahead = (tip - hinge) / np.hypot(*(tip - hinge)) * np.hypot(*(centre - hinge))
+            right = np.array([-ahead[1], ahead[0]])
+            places = {
+                "left_spine": centre - 1.15 * right,
+                "right_spine": centre + 1.15 * right,
+                "navel": centre - 0.5 * ahead,
+            }
+            points = {name: tuple(place.tolist()) for name, place in places.items()}
+        objects.append(replace(shape, points=points))
+    return replace(photo, objects=tuple(objects))
+
+
+def write_with_key_points(photos, folder):
+    for photo in map(with_key_points, photos):
+        write_file(folder / photo.name, photo.path.read_bytes())
+        write_file((folder / photo.name).with_suffix(".json"), write_labelme(photo, photo.name))
+    return folder

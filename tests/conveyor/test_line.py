@@ -17,17 +17,17 @@ from crabsight.conveyor.settings import load_settings
 from crabsight.conveyor.sources.folder import WatchedFolder
 from crabsight.conveyor.sources.interface import Fault, Frame, SourceOptions
 from crabsight.conveyor.sources.opencv_camera import without_secrets
-from crabsight.core.classes import POINT_NAMES, ObjectClass
+from crabsight.core.classes import ObjectClass, class_from_name
 from crabsight.core.files import write_file
+from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.core.photos import encode_jpeg
-from crabsight.data.roles import class_from_name
 from crabsight.runtime.model_info import ModelInfo, PreprocessConfig
 from crabsight.simulation.crab import draw_crab
 from crabsight.simulation.videos import SIZE, adults, along_belt, belt_frames, write_video
 
 SPEED = 60
 BODIES = tuple(map(class_from_name, ("back", "female", "male")))
-TAIL = ObjectClass("tail", "part", points=POINT_NAMES)
+TAIL = ObjectClass("tail", "part", points=TAIL_POINTS)
 GATES = {"female": {"gate": 1, "at_mm": 900}, "male": {"gate": 2, "at_mm": 1200}, "back": {"gate": 0, "at_mm": 900}}
 
 
@@ -234,10 +234,10 @@ def test_lone_crabs_that_move_more_than_their_own_length_a_frame_get_their_resul
 def test_kept_frames_stay_within_the_quota_and_corrected_ones_are_never_deleted(tmp_path, detector):
     pixels = np.random.default_rng(0).integers(256, size=(200, 200, 3), dtype=np.uint8)
     found = detections(*crab_at(100, y=100))
-    FrameSaver(tmp_path, 0.2, detector.info).keep(Frame(0, 0, 0, pixels), found, "unsure")
+    FrameSaver(tmp_path, 0.2).keep(Frame(0, 0, 0, pixels), found, "unsure")
     (first,) = tmp_path.glob("*.json")
     os.utime(first, (time.time() + 60,) * 2)
-    saver = FrameSaver(tmp_path, 0.2, detector.info)
+    saver = FrameSaver(tmp_path, 0.2)
     for index in range(1, 20):
         saver.keep(Frame(index, 0, 0, pixels), found, "sample")
     assert 100_000 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 200_000
@@ -249,3 +249,9 @@ def test_the_demo_runs_a_drawn_belt_with_a_plc_and_keeps_frames(command, tmp_pat
     result = command("line", "--demo", "--crabs", 2, "--keep", "kept")
     assert (result.returncode, len(result.stdout.splitlines()), result.stderr.count("PLC: crab")) == (0, 2, 2)
     assert len(list((tmp_path / "kept").glob("*_sample_frame_0.*"))) == 2
+
+
+def test_a_second_class_of_part_does_not_stop_picking():
+    frames = [[*rows, ("mouth", np.tile(rows[0][1][:2], 2) + np.array([20, 5, 50, 25]), 0.9)] for rows in passing()]
+    (result,) = decide(frames, (*BODIES, TAIL, ObjectClass("mouth", "part")))
+    assert result["status"] == "pick"

@@ -196,9 +196,10 @@ def test_unusable_shapes_are_reported_and_no_file_changes(tmp_path):
     save_labelme(tmp_path / "a.json", *(shape("a", box) for box in boxes), *others)
     before, dataset = contents(tmp_path), read_dataset(tmp_path)
     assert dataset.photos[0].truth.boxes.tolist() == [BOX, [50, 5, 60, 9]]
+    assert dataset.photos[0].objects[0].points == {"eye": (9, 9)}
     assert kinds(dataset) == [
         *("duplicate box", "empty box", "out of frame", "out of frame"),
-        *("stray point", "unused point", "unused shape"),
+        *("stray point", "unused shape"),
     ]
     assert contents(tmp_path) == before
 

@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 from helpers import labelled
 
+from crabsight.core.classes import class_from_name
 from crabsight.core.errors import CrabsightError
-from crabsight.data.roles import class_from_name, infer_classes
+from crabsight.data.roles import infer_classes
 
 
 @pytest.mark.parametrize(
@@ -13,9 +14,11 @@ from crabsight.data.roles import class_from_name, infer_classes
         ("tail Tail 蟹尾 female_tail 母蟹脐", "part"),
         ("male 公 雄蟹 MaleCrab", "body, underside, male"),
         ("早熟母 precocious_female", "body, underside, female, precocious"),
-        ("非早熟 non-precocious not_precocious", "body, normal"),
+        ("非早熟 non-precocious not_precocious no_precocious 无早熟 未性早熟", "body, normal"),
         ("back 背面", "body, shell-up"),
-        ("fish 水母 公交车 backpack detail", "no role"),
+        ("fish 水母 公交车 backpack detail crab_trap not_crab", "no role"),
+        ("crab_claw crabLeg female_claw 蟹钳 左螯 back_leg mouth", "part"),
+        ("crab_no_claw crab_in_tray green_crab 大闸蟹", "body"),
     ],
 )
 def test_names_tell_roles(names, description):

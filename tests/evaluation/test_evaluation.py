@@ -67,8 +67,10 @@ def test_a_crowd_of_over_a_hundred_can_score_in_full():
 def test_point_errors():
     truth = detections(("tail", LEFT, 1, [[0, 0], [0, 50]]))
     found = detections(("tail", LEFT, 1, [[3, 4], [53, 54]]))
-    hinge_pixels, _, hinge_percent, _, heading = Matching.of(truth, found).point_errors()[0]
-    assert (hinge_pixels, hinge_percent, heading) == pytest.approx((5, 10, 45))
+    errors = Matching.of(truth, found).point_errors()
+    assert [errors[name][0] for name in ("hinge_pixels", "hinge_percent", "heading_degrees")] == pytest.approx(
+        (5, 10, 45)
+    )
 
 
 def test_the_threshold_lies_midway_between_wrong_and_right():

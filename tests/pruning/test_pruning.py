@@ -58,7 +58,7 @@ def test_a_pruned_network_equals_the_dense_one_with_those_channels_zeroed(name, 
     assert 2.7 <= gflops(dense, 64) / gflops(pruned, 64) < 3.1
     torch.testing.assert_close(pruned(IMAGES), zeroed_like(dense, pruned)(IMAGES), atol=1e-11, rtol=0)
     assert (pruned(IMAGES)[0] - dense(IMAGES)[0]).abs().max() > 1e-4
-    prediction_layers = {layer.out_channels for layer in pruned.prediction_layers((), ())}
+    prediction_layers = {layer.out_channels for layer in pruned.prediction_layers((), (), ())}
     assert all(outputs % 8 == 0 or outputs in prediction_layers for outputs, *_ in widths(pruned).values())
 
 

@@ -26,9 +26,9 @@ def test_the_bundled_model_finds_drawn_crabs(drawn, backend):
     matchings = [Matching.of(photo.truth, detector(photo.path)) for photo in drawn]
     outcomes = [true == reported for matching in matchings for true, reported in matching.outcomes]
     assert np.mean(outcomes) > 0.95
-    _, _, hinge, _, heading = np.nanmedian(np.concatenate([matching.point_errors() for matching in matchings]), axis=0)
-    assert hinge < 5
-    assert heading < 4
+    errors = [matching.point_errors() for matching in matchings]
+    assert np.nanmedian(np.concatenate([photo["hinge_percent"] for photo in errors])) < 5
+    assert np.nanmedian(np.concatenate([photo["heading_degrees"] for photo in errors])) < 4
 
 
 def test_an_empty_belt_shows_nothing(detector):
@@ -58,7 +58,9 @@ def test_threads_can_share_a_detector(detector, drawn):
     assert together == [detector(frame).as_records() for frame in frames]
 
 
-@pytest.mark.parametrize("array", [np.zeros((9, 9, 3)), np.zeros((9, 9), np.uint8), np.zeros((0, 9, 3), np.uint8)])
+@pytest.mark.parametrize(
+    "array", [np.zeros((9, 9, 3)), np.zeros((3, 9, 9), np.uint8), [[1, 2]], np.zeros((0, 9, 3), np.uint8)]
+)
 def test_a_wrong_array_is_refused(detector, array):
     with pytest.raises(crabsight.CrabsightError, match="RGB uint8"):
         detector(array)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from crabsight.core.classes import POINT_NAMES, ObjectClass
+from crabsight.core.classes import ObjectClass
+from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.core.photos import Photo
 from crabsight.runtime.model_info import ModelInfo, PreprocessConfig, RoiRefinement
 from crabsight.runtime.pipeline import Pipeline
@@ -12,7 +13,7 @@ from crabsight.runtime.preprocess import cell_grid
 CRABS = (
     ObjectClass("female", "body"),
     ObjectClass("male", "body", "underside"),
-    ObjectClass("tail", "part", points=POINT_NAMES),
+    ObjectClass("tail", "part", points=TAIL_POINTS),
 )
 BODY, TAIL = [20, 20, 140, 140], [60, 80, 100, 120]
 

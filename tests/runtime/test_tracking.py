@@ -15,7 +15,7 @@ def at(x, y=300, label="female", score=0.9, side=100):
 def follow(frames, patience=2):
     tracker, ended = Tracker(0.5, patience), []
     for index, rows in enumerate(frames):
-        ended += tracker.update(detections(*rows), SIZE, index / 10)[1]
+        ended += tracker.step(detections(*rows), SIZE, index / 10)[1]
     return tracker, ended + tracker.finish()
 
 
@@ -58,7 +58,7 @@ def test_a_tank_counts_crabs_that_take_turns_to_hide_and_not_a_brief_phantom():
     tracker, tank_counter = Tracker(0.5, 2), TankCounter()
     for frame in range(200):
         shown = [at(150 * crab + 100) for crab in range(5) if crab != frame // 8 % 5]
-        tracker.update(
+        tracker.step(
             detections(*shown, *[at(500, 80)] * (100 <= frame < 103 or (frame > 103 and frame % 15 == 0))),
             SIZE,
             frame / 10,
@@ -71,7 +71,7 @@ def test_state_does_not_grow_with_the_number_of_crabs():
     tracker, tank_counter, count = Tracker(0.5, 2), TankCounter(), 0
     for frame in range(3000):
         rows = [at(x) for x in range(frame * 60 % 300, 1000, 300)]
-        count += len(tracker.update(detections(*rows), SIZE, frame / 10)[1])
+        count += len(tracker.step(detections(*rows), SIZE, frame / 10)[1])
         tank_counter.add(frame / 10, tracker.tracks)
     assert count == pytest.approx(600, abs=2)
     assert len(tracker.tracks) <= 5

@@ -39,7 +39,7 @@ def test_every_row_of_every_study_has_valid_settings_and_the_papers_models_are_s
     studies = catalogue(small=False)
     arms = {row.arm for study in studies.values() for row in study.rows if row.arm}
     configs = {
-        arm: StudySettings().settings(arm, 0).config
+        arm: StudySettings().for_arm(arm, 0).config
         for arm in arms
         if arm == arm.dense and arm.model not in baselines.BASELINES
     }

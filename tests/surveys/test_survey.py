@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import crabsight
+from crabsight.core.classes import class_from_name
 from crabsight.core.files import write_file
 from crabsight.core.photos import encode_jpeg
 from crabsight.core.video import Video
-from crabsight.data.roles import class_from_name
 from crabsight.simulation.crab import DrawnCrab
 from crabsight.simulation.scenes import draw_scene
 from crabsight.simulation.videos import adults, along_belt, belt_frames, juveniles, tank_frames, write_video

@@ -1,17 +1,18 @@
 import json
 import shutil
 import socket
+from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 import timm
 import torch
-from helpers import contents, labelled
+from helpers import contents, labelled, write_with_key_points
 from safetensors.torch import save_file
 
 import crabsight
 from crabsight.core.files import write_file
+from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.data.formats.yolo import write_yolo
 from crabsight.data.labels import keep_classes
 from crabsight.exporting.onnx_graph import to_onnx, write_model
@@ -89,16 +90,6 @@ def test_a_run_from_the_first_releases_bundled_network_resumes(drawn_folder, bun
     write_file(tmp_path / "run/run.json", json.dumps({key: value for key, value in stored.items() if key != "network"}))
     crabsight.train(drawn_folder, tmp_path / "run", steps=3)
     assert widths(Model.load(tmp_path / "run" / WEIGHTS_NAME).network) == widths(whole) != widths(bundled.network)
-
-
-def test_a_model_file_of_format_1_opens(bundled, drawn, tmp_path):
-    stored = json.loads(bundled.info.to_json()) | {"format_version": 1}
-    del stored["framing"]["glance_size"], stored["framing"]["tiling"]
-    onnx.helper.set_model_props(graph := to_onnx(bundled), {"crabsight": json.dumps(stored)})
-    onnx.save(graph, tmp_path / "first.onnx")
-    assert "tail" in {
-        label for photo in drawn[:4] for label in crabsight.Detector(tmp_path / "first.onnx")(photo.path).labels
-    }
 
 
 def test_boxes_alone_give_a_model_without_points_or_other_classes_offline(command, drawn, tmp_path):
@@ -185,6 +176,11 @@ def test_a_pickled_checkpoint_is_refused(run, tmp_path):
     [
         ({"model": "yolo"}, "no model 'yolo'"),
         ({"minutes": 0}, "--minutes"),
+        ({"minuts": 3}, "no argument 'minuts'. Use minutes"),
+        ({"steps": "many"}, "steps cannot be this str"),
+        ({"rotation": 270}, "0 to 180"),
+        ({"scale": (2, 1)}, "least and the greatest"),
+        ({"colour": 2}, "0 to 1"),
         ({"classes": ("claw",)}, "back, female, male, tail"),
         ({"start": "nowhere"}, "no such run folder"),
         ({"backbone": "nothing"}, "cannot be a backbone"),
@@ -201,3 +197,15 @@ def test_a_pickled_checkpoint_is_refused(run, tmp_path):
 def test_wrong_settings_are_named(drawn_folder, tmp_path, options, message):
     with pytest.raises(crabsight.CrabsightError, match=message):
         crabsight.train(drawn_folder, tmp_path, **options)
+
+
+def test_named_points_are_learnt_exported_drawn_and_scored(drawn, tmp_path):
+    data = write_with_key_points(drawn, tmp_path / "data")
+    early, late = (crabsight.train(data, tmp_path / str(steps), steps=steps)["points"] for steps in (1, 150))
+    for name in ("left_spine", "right_spine", "navel"):
+        assert late[f"{name}_percent"]["median"] < 0.4 * early[f"{name}_percent"]["median"]
+    found = crabsight.Detector(tmp_path / "150/model.onnx")(drawn[2].path)
+    assert {row.label: {*row.points} for row in found if row.parent >= 0} == {"tail": {"hinge", "tip"}}
+    assert {*next(row for row in found if row.label.endswith("male")).points} == {"left_spine", "right_spine", "navel"}
+    only_tails = replace(found, points=np.where(np.isin(found.point_names, TAIL_POINTS)[:, None], found.points, np.nan))
+    assert (crabsight.annotate(drawn[2].path, found) != crabsight.annotate(drawn[2].path, only_tails)).any()

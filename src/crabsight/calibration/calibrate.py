@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypedDict
 
 import cv2
 import numpy as np
@@ -24,17 +24,25 @@ _WORST_MISFIT = 0.015  # of the points' span: no lens bends so much, so a number
 _WORST_SLIP = 0.003  # the same, for a misfit that one point alone causes
 
 
+class CalibrationSummary(TypedDict):
+    millimetres_of: Literal["robot", "board"]
+    points: int
+    lens_error_px: float | None
+    tail_height_mm: float
+    error_mm: dict[str, float] | None  # median, p95 and max, on points left out
+
+
 def calibrate(
     out: PathLike,
     *,
     points: PathLike | None = None,
-    image_size: tuple[int, int] | None = None,
+    image_size: Sequence[int] | None = None,
     board_photo: PathLike | None = None,
     lens_photos: PathLike | Sequence[PathLike] = (),
     board: Board | None = None,
     tail_height_mm: float = 0,
     camera_height_mm: float | None = None,
-) -> dict[str, Any]:
+) -> CalibrationSummary:
     """Write the calibration `out`, with its pictures beside it, and return how it was made and its errors.
 
     The plane comes from `points` if they are given, and otherwise from `board_photo`, in the board's own millimetres.
@@ -54,7 +62,7 @@ def calibrate(
                 f"{path}: not a calibration, so it is not overwritten. Choose another --out."
             ) from None
 
-    sizes, lens, lens_error = {image_size} if image_size else set(), None, None
+    sizes, lens, lens_error = {(image_size[0], image_size[-1])} if image_size else set(), None, None
     if lens_photos:
         sources, missing = list_sources(as_paths(lens_photos))
         if missing:
@@ -83,7 +91,7 @@ def calibrate(
     lengths = np.hypot(*errors[np.isfinite(errors[:, 0])].T)
     if not len(lengths):
         log.warning("So few points cannot be checked, and ignore the lens. Touch nine or more, out to the corners.")
-    measured = {
+    measured: CalibrationSummary = {
         "millimetres_of": "robot" if points else "board",
         "points": len(pixels),
         "lens_error_px": lens_error and round(lens_error, 3),
@@ -95,7 +103,9 @@ def calibrate(
         else None,
     }
     plane = lifted(fit, pixels, tail_height_mm, camera_height_mm) if tail_height_mm else fit.homography
-    calibration = Calibration(fit.lens, plane, size, cv2.convexHull(pixels.astype(np.float32)).reshape(-1, 2), measured)
+    calibration = Calibration(
+        fit.lens, plane, size, cv2.convexHull(pixels.astype(np.float32)).reshape(-1, 2), dict(measured)
+    )
     calibration.save(path)
     write_file(path.with_suffix(".errors.png"), error_map(calibration, pixels, errors))
     return measured

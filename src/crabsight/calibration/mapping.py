@@ -7,10 +7,11 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from crabsight.core.arrays import Array
 from crabsight.core.errors import CrabsightError, refuse_newer
-from crabsight.core.files import write_file
+from crabsight.core.files import PathLike, write_file
 
 FORMAT_VERSION = 1
 _UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)  # the default five rounds are too few at corners
@@ -33,8 +34,15 @@ class Fit:
     lens: Lens
     homography: Array  # (3, 3), from undistorted pixels to millimetres
 
-    def to_mm(self, pixels: Array) -> Array:
-        return project(self.lens.undistort(pixels), self.homography)
+    def to_mm(self, pixels: ArrayLike) -> Array:
+        """(..., 2) pixels as x, y to millimetres of the same shape. NaN stays NaN."""
+        if (points := np.asarray(pixels)).shape[-1:] != (2,) or points.dtype.kind not in "iuf":
+            raise CrabsightError(f"Pixels of shape {points.shape} are not x, y pairs. For boxes, reshape(-1, 2, 2).")
+        return (
+            project(self.lens.undistort(points), self.homography).reshape(points.shape)
+            if points.size
+            else points.astype(float)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +67,8 @@ class Calibration(Fit):
         write_file(path, json.dumps(stored | {name: array.tolist() for name, array in arrays.items()}, indent=1))
 
     @classmethod
-    def load(cls, path: Path) -> "Calibration":
-        if not path.is_file():
+    def load(cls, path: PathLike) -> "Calibration":
+        if not (path := Path(path)).is_file():
             raise CrabsightError(f"{path}: no such calibration. Make one with `crabsight calibrate`.")
         try:
             stored = json.loads(path.read_bytes())

@@ -1,9 +1,11 @@
 """The command line: parse, call, print. Commands import what they need when they run, so that start-up is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+import crabsight
 from crabsight.cli import console, data, detecting, line, training
 
 app = typer.Typer(
@@ -20,6 +22,21 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"crabsight {crabsight.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

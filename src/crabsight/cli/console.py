@@ -6,16 +6,13 @@ import logging
 import os
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TextIO
 
 from crabsight.core.errors import CrabsightError, log
-from crabsight.core.files import replacing
+from crabsight.core.files import results_to
 
 DONE, PARTLY_DONE, NOTHING_DONE = 0, 1, 2
-_TRAINING_MODULES = {"torch", "torchvision", "torch_pruning", "timm", "onnx", "safetensors", "huggingface_hub"}
 
 
 class _Messages(logging.Handler):
@@ -46,44 +43,9 @@ def run(command: Callable[[], object]) -> int:
     except OSError as error:
         log.error(f"{error.filename or 'A file'}: {error.strerror}. Check the path, its permissions and the disk.")
         return NOTHING_DONE
-    except ModuleNotFoundError as error:
-        if error.name not in _TRAINING_MODULES:
-            raise
-        log.error('This needs the training extra. In the crabsight folder, run: pip install ".[train]"')
-        return NOTHING_DONE
     finally:
         log.removeHandler(messages)
     return PARTLY_DONE if messages.errors else DONE
-
-
-@contextmanager
-def results_to(path: Path | None, *, append: bool = False) -> Iterator[TextIO]:
-    """Standard output, a file that appears only when it is whole, or one to `append` to as results come."""
-    if path is None:
-        yield sys.stdout
-    elif path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-        with path.open("w", encoding="utf-8") as file:
-            yield file
-    elif path.exists() and _is_users_data(path):
-        raise CrabsightError(
-            f"{path}: a photo, model, calibration or label file, which is never overwritten. Choose another name."
-        )
-    elif append:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a", encoding="utf-8") as file:
-            yield file
-    else:
-        with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
-            yield file
-
-
-def _is_users_data(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(65536)
-    return any(
-        mark in start
-        for mark in (b"\0", b'"shapes"', b'"file_name"', b'"categories"', b'"camera_matrix"', b"<annotation")
-    )
 
 
 def save_json(path: Path | None, result: object) -> None:

@@ -1,7 +1,8 @@
 """Commands about labelled photos."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -29,9 +30,8 @@ def check(
     """Count what is usable, and list problems by file."""
     from crabsight.data.problems import Problem, log_problems
 
-    detector = None if model is None else options.detector_named(model)
     reading = crabsight.Reading(images, encoding, split_file, group_by)
-    result = crabsight.check_data(data, model=detector, report=report, reading=reading)
+    result = crabsight.check_data(data, model=model, report=report, reading=reading)
     save_json(json_file, result)
     log_problems([Problem(**problem) for problem in result["problems"]])
     if not result["images"]:
@@ -73,7 +73,7 @@ def split(
 @app.command()
 def convert(
     data: options.Data,
-    to: Annotated[str, Option(help="labelme, voc, yolo or coco.")],
+    to: Annotated[str, Option(help="labelme, voc, yolo, coco or cvat.")],
     out: Annotated[Path, Option(help="A new folder.")],
     images: options.Images = None,
     encoding: options.Encoding = None,
@@ -95,6 +95,7 @@ def label(
     encoding: options.Encoding = None,
 ) -> None:
     """Propose Labelme files for a person to correct."""
+    results: Sequence[Mapping[str, Any]]
     if not extend:
         if images or encoding:
             raise CrabsightError("--images and --encoding describe existing labels, so they go with --extend.")

@@ -8,8 +8,9 @@ from typer import Argument, Option
 
 import crabsight
 from crabsight.cli import options
-from crabsight.cli.console import print_table, results_to, save_json
+from crabsight.cli.console import print_table, save_json
 from crabsight.core.errors import CrabsightError, log
+from crabsight.core.files import results_to
 
 
 def demo(out: Annotated[Path, Option(help="Folder for the pictures and results.")] = Path("crabsight-demo")) -> None:
@@ -33,9 +34,11 @@ def detect(
     threads: options.Threads = 0,
 ) -> None:
     """Find crabs, and print one JSON line for each photo or frame."""
+    from crabsight.runtime.detect import stream_records
+
     detector, count = crabsight.Detector(model, backend=backend, threads=threads), 0
     with results_to(json_file) as file:
-        for record in crabsight.detect(sources, detector, out=out, min_score=min_score):
+        for record in stream_records(sources, detector, out, min_score):
             print(json.dumps(record), file=file, flush=json_file is None)
             count += 1
         if not count:
@@ -87,7 +90,7 @@ def evaluate(
     """Score a model on labelled photos."""
     from crabsight.evaluation.report import accuracy_table, points_table
 
-    detector = options.detector_named(model, backend)
+    detector = crabsight.Detector(model, backend=backend)
     reading = crabsight.Reading(images, encoding, split_file)
     summary = crabsight.evaluate(detector, data, split=split, report=report, reading=reading)
     save_json(json_file, summary)

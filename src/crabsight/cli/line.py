@@ -4,7 +4,6 @@ import json
 import re
 import signal
 import sys
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,7 @@ from typer import Argument, Option
 
 import crabsight
 from crabsight.cli import options
-from crabsight.cli.console import print_table, results_to
+from crabsight.cli.console import print_table
 from crabsight.core.errors import CrabsightError, log
 
 
@@ -83,6 +82,7 @@ def line(
     """Give one result for each crab on a belt: where to pick it, or which gate it takes."""
     from crabsight.conveyor.demo import demo_line
     from crabsight.conveyor.line import Line
+    from crabsight.conveyor.results import recorded
     from crabsight.conveyor.settings import load_settings
 
     if demo and (settings or source):
@@ -104,9 +104,8 @@ def line(
     )
     results = demo_line(chosen, crabs) if demo else Line(chosen).run()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # as a service manager stops it
-    with closing(results), results_to(chosen.json_file, append=chosen.is_live) as file:  # type: ignore[type-var]
-        for result in results:
-            print(json.dumps(result), file=file, flush=True)
+    for _ in recorded(results, chosen):
+        pass
 
 
 def plc(

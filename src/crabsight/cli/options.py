@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-import crabsight
 from crabsight.core.errors import CrabsightError
 
 Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or zips of labelled photos.")]
@@ -41,5 +40,10 @@ def pairs(option: str, given: list[str] | None, example: str) -> dict[str, str]:
     return {name: value for name, _, value in (pair.partition("=") for pair in given or ())}
 
 
-def detector_named(model: str, backend: str | None = None) -> "crabsight.Detector":
-    return crabsight.Detector(None if model == "bundled" else model, backend=backend)
+def number_range(option: str, text: str) -> tuple[float, float]:
+    """Two numbers, or one that stands for both."""
+    try:
+        low, high = map(float, pieces if len(pieces := listed(text)) == 2 else (text, text))
+    except ValueError:
+        raise CrabsightError(f"{option} is {text!r}. Give two numbers with a comma between them.") from None
+    return low, high

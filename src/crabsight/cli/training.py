@@ -34,6 +34,10 @@ def train(
     batch_size: options.BatchSize = None,
     learning_rate: options.LearningRate = None,
     mixed_precision: Annotated[bool, Option(help="Use bfloat16 on hardware that has it.")] = True,
+    flip: Annotated[bool | None, Option("--flip/--no-flip", help="Whether photos are also shown mirrored.")] = None,
+    rotation: Annotated[float | None, Option(help="Turn photos by up to this many degrees. By default, 180.")] = None,
+    scale: Annotated[str | None, Option(help="The least and greatest zoom. By default 0.5,1.4; 1 is none.")] = None,
+    colour: Annotated[float | None, Option(help="How strongly colours change, from 0 to 1, the default.")] = None,
     group_by: options.GroupBy = "auto",
     images: options.Images = None,
     encoding: options.Encoding = None,
@@ -64,6 +68,10 @@ def train(
             batch_size=batch_size,
             learning_rate=learning_rate,
             mixed_precision=mixed_precision,
+            flip=flip,
+            rotation=rotation,
+            scale=None if scale is None else options.number_range("--scale", scale),
+            colour=colour,
         )
     if not summary:  # one of torchrun's other processes
         return

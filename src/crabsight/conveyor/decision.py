@@ -82,8 +82,9 @@ class Decider:
 
     def see(self, frame: Frame, found: Detections, *, demand: bool = False) -> list[Decision]:
         """The results that are due. On `demand`, every whole crab that has had none gets one now."""
-        crabs, size = found[np.isin(found.labels, self.observer.crab_names)], np.array(self._calibration.size)
-        owners, ended = self._tracker.update(crabs, size, frame.seconds)
+        rows = np.flatnonzero(np.isin(found.labels, self.observer.crab_names))
+        crabs, size = found[rows], np.array(self._calibration.size)
+        owners, ended = self._tracker.step(crabs, size, frame.seconds)
         due, self._now = list(ended), frame.seconds
         for index, (track, whole) in enumerate(zip(owners, shows_whole(crabs.boxes, size).tolist(), strict=True)):
             if track is None or (track in self._evidence and self._evidence[track].reported):
@@ -96,7 +97,7 @@ class Decider:
             if self._wary:
                 evidence.barred = "it may have had its result before the camera's fault"
             if whole:
-                evidence.add(_FrameObservation(frame, self.observer.observe(crabs, index, found), found))
+                evidence.add(_FrameObservation(frame, self.observer.observe(found, rows[index]), found))
             elif evidence.latest.observation.reason == cut.observation.reason:
                 evidence.latest = cut
             if frame.alone or (

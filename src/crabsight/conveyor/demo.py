@@ -1,7 +1,7 @@
 """The whole line on a drawn belt, with a simulated PLC."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from itertools import islice
 
 import numpy as np
@@ -26,7 +26,7 @@ def flat_calibration(size: tuple[int, int], mm_a_pixel: float) -> Calibration:
     return Calibration(Lens(np.eye(3), np.zeros(5)), plane, size, corners(np.array([0, 0, *size])))
 
 
-def demo_line(settings: LineSettings, crabs: int) -> Iterator[LineResult]:
+def demo_line(settings: LineSettings, crabs: int) -> Generator[LineResult, None, None]:
     rng, ended = np.random.default_rng(3), threading.Event()
     frames = belt_frames(along_belt(islice(adults(rng), crabs), 2.2, rng), _PIXELS_A_FRAME, rng)
 

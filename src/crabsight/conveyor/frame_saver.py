@@ -13,8 +13,7 @@ from crabsight.core.files import write_file
 from crabsight.core.photos import encode_jpeg
 from crabsight.data.formats.labelme import UNCHECKED_FLAG, write_labelme
 from crabsight.data.labels import LabelledPhoto
-from crabsight.labelling.shapes import as_objects, grouped
-from crabsight.runtime.model_info import ModelInfo
+from crabsight.labelling.shapes import as_objects
 
 _OWN_NAME = re.compile(r"\d{8}-\d{6}-\d{3}_(unsure|sample)_frame_\d+\.jpg")
 
@@ -22,9 +21,9 @@ _OWN_NAME = re.compile(r"\d{8}-\d{6}-\d{3}_(unsure|sample)_frame_\d+\.jpg")
 class FrameSaver:
     """When the quota is full, the oldest frame goes, unless a person has worked on its labels."""
 
-    def __init__(self, folder: Path, megabytes: float, info: ModelInfo) -> None:
+    def __init__(self, folder: Path, megabytes: float) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._classes = folder, {object_class.name: object_class for object_class in info.classes}
+        self._folder = folder
         self._kept = deque(self._own_photos())
         self._quota = megabytes * 1e6
         self._room = self._quota - sum(map(_bytes_of, self._kept))
@@ -33,7 +32,7 @@ class FrameSaver:
     def keep(self, frame: Frame, found: Detections, why: str) -> None:
         stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")[:-3]
         path, (height, width) = self._folder / f"{stamp}_{why}_frame_{frame.index}.jpg", frame.pixels.shape[:2]
-        labelled = LabelledPhoto(path, width, height, grouped(as_objects(found), self._classes), unchecked=True)
+        labelled = LabelledPhoto(path, width, height, as_objects(found), unchecked=True)
         photo, labels = encode_jpeg(frame.pixels), write_labelme(labelled, path.name)
         try:
             if self._make_room(len(photo) + len(labels)):

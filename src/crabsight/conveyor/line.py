@@ -3,13 +3,13 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from crabsight.conveyor.frame_saver import FrameSaver
 from crabsight.conveyor.health import Health
 from crabsight.conveyor.monitor import write_monitor
 from crabsight.conveyor.protocols.gateway_client import GatewayClient, open_gateway
-from crabsight.conveyor.results import LineResult
+from crabsight.conveyor.results import LineResult, recorded
 from crabsight.conveyor.settings import LineSettings, load_settings
 from crabsight.conveyor.sources import source_type
 from crabsight.conveyor.sources.interface import Fault, Frame, Frames, Ready, SourceOptions
@@ -28,6 +28,7 @@ from crabsight.core.arrays import Pixels
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
+from crabsight.core.photos import as_photo
 from crabsight.core.video import BrokenVideoError
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.tracking import WEAK_SHARE
@@ -38,17 +39,46 @@ _ARRAY_RATE = 30  # frames a second, assumed of frames that come from memory
 
 
 def line(
-    source: PathLike | int | Iterable[Pixels] | None = None, *, settings: PathLike | None = None, **options: Any
+    source: PathLike | int | Iterable[Pixels] | None = None,
+    *,
+    settings: PathLike | None = None,
+    model: PathLike | None = None,
+    calibration: PathLike | Calibration | None = None,
+    target: str | None = None,
+    triggered: bool | None = None,
+    sorting: Mapping[str, Any] | None = None,
+    expire_ms: float | None = None,
+    stall_ms: float | None = None,
+    forget_ms: float | None = None,
+    camera_delay_ms: float | None = None,
+    json: PathLike | None = None,
+    json_file: PathLike | None = None,
+    host: str | None = None,
+    modbus_port: int | None = None,
+    word_order: str | None = None,
+    tcp_port: int | None = None,
+    mqtt: str | None = None,
+    keep: PathLike | None = None,
+    keep_every: int | None = None,
+    keep_mb: float | None = None,
+    monitor: PathLike | None = None,
 ) -> Iterator[LineResult]:
     """Yield each crab's result, until a file ends or the caller stops.
 
-    `source` may also be RGB arrays. `options` are the fields of `LineSettings`, and override the TOML file `settings`.
+    `source` may also be RGB arrays. The keywords are the settings of docs/line.md, and override the TOML file
+    `settings`. `json` and `json_file` are one setting.
     """
-    file = Path(settings) if settings else None
+    given = {name: value for name, value in locals().items() if name in LineSettings.model_fields}
+    frames, in_memory = None, calibration if isinstance(calibration, Calibration) else None
     if source is None or isinstance(source, str | int | os.PathLike):
-        return Line(load_settings(file, source=None if source is None else str(source), **options)).run()
-    timed = ((index / _ARRAY_RATE, pixels) for index, pixels in enumerate(source))
-    return Line(load_settings(file, **options)).run(played(timed, paced=False))
+        given["source"] = None if source is None else str(source)
+    else:
+        timed = ((index / _ARRAY_RATE, as_photo(pixels).pixels) for index, pixels in enumerate(source))
+        given["source"], frames = None, played(timed, paced=False)
+    given |= {"json_file": json or json_file, "calibration": None if in_memory else calibration}
+    chosen = load_settings(Path(settings) if settings else None, **given)
+    results = Line(chosen, in_memory).run(frames)
+    return recorded(results, chosen) if chosen.json_file else results
 
 
 class Line:
@@ -62,7 +92,7 @@ class Line:
         self._settings, self._size = settings, calibration.size
         self._detector = detector = Detector(settings.model)
         self._decider, self._health = Decider(detector.info, settings, calibration), Health(detector.info)
-        self._saver = settings.keep and FrameSaver(settings.keep, settings.keep_mb, detector.info)
+        self._saver = settings.keep and FrameSaver(settings.keep, settings.keep_mb)
         if settings.monitor:
             settings.monitor.mkdir(parents=True, exist_ok=True)
         self._numbers, self._seen = count(1), count()
@@ -73,7 +103,7 @@ class Line:
 
     def run(
         self, frames: Frames | None = None, on_start: Callable[[dict[str, int]], None] = lambda _: None
-    ) -> Iterator[LineResult]:
+    ) -> Generator[LineResult, None, None]:
         """`frames` are by default those of the settings' source. `on_start` hears the ports that are being served."""
         frames = frames or self._open_source()
         if self._detector.is_bundled:
@@ -159,9 +189,10 @@ class Line:
     def _publish(
         self, gateway: GatewayClient | None, decisions: list[Decision], otherwise: str | None
     ) -> list[LineResult]:
-        sent = results = [{"id": next(self._numbers), **decision.result} for decision in decisions]
+        results = [cast(LineResult, {"id": next(self._numbers), **decision.result}) for decision in decisions]
+        sent = cast(list[dict[str, Any]], results)
         if otherwise and self._trigger:
-            sent = results or [{"id": next(self._numbers), "status": otherwise, "clock": time.monotonic()}]
+            sent = sent or [{"id": next(self._numbers), "status": otherwise, "clock": time.monotonic()}]
             for more, result in enumerate(reversed(sent)):
                 result.update(trigger=self._trigger["trigger"], more=more)
             self._trigger = None
@@ -179,7 +210,7 @@ class Line:
         if folder := self._settings.monitor:
             (pixels, found), info = self._shown, self._detector.info
             status = status | {"bundled": self._detector.is_bundled}
-            names = [object_class.name for object_class in info.classes]
+            names = info.class_names
             sure = found[found.scores >= info.threshold]
             self._in_background(partial(write_monitor, folder, status, pixels, sure, self._decider.marks(), names))
 

@@ -7,10 +7,11 @@ import numpy as np
 from crabsight.calibration.mapping import Calibration
 from crabsight.conveyor.settings import LineSettings
 from crabsight.core.arrays import Array
-from crabsight.core.classes import ON_A_BODY
+from crabsight.core.classes import tail_names
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError
-from crabsight.core.geometry import areas, centres, intersection_area
+from crabsight.core.geometry import centres
+from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.runtime.model_info import ModelInfo
 
 OUTSIDE = "outside the calibrated area"
@@ -31,14 +32,14 @@ class Observer:
     def __init__(self, info: ModelInfo, settings: LineSettings, calibration: Calibration) -> None:
         self._threshold, self._settings, self._calibration = info.threshold, settings, calibration
         self.classes = {object_class.name: object_class for object_class in info.classes}
-        bodies, self._parts = (
-            [object_class.name for object_class in info.classes if object_class.role == "body"],
-            info.part_names,
+        bodies, self._tails = (
+            [name for name, known in self.classes.items() if known.role == "body"],
+            tail_names(info.classes),
         )
-        self.has_bodies = bool(bodies) or not self._parts
+        self.has_bodies = bool(bodies) or not self._tails
         # Without bodies, a part stands for its crab, and without either, any object does.
-        self.crab_names = bodies or self._parts or [*self.classes]
-        self._targets = self._parts or self.crab_names
+        self.crab_names = bodies or self._tails or [*self.classes]
+        self._targets = self._tails or self.crab_names
         if settings.sorting:
             self._check_gates(set(settings.sorting.gates))
 
@@ -53,7 +54,7 @@ class Observer:
             'a hinge, so no crab will be picked unless target = "box-centre" is set': picking
             and by_hinge
             and "hinge" not in points,
-            "a heading": picking and len(points) < 2,
+            "a heading": picking and not points.issuperset(TAIL_POINTS),
             "a crab that lies shell up": picking
             and not any(object_class.side == "shell-up" for object_class in classes),
             "sex": not any(object_class.sex for object_class in classes),
@@ -61,10 +62,10 @@ class Observer:
         }
         return [what for what, lacking in lacks.items() if lacking]
 
-    def observe(self, crabs: Detections, index: int, found: Detections) -> Observation:
-        """Crab `index` of `crabs`, which are among all that was `found` in the frame."""
-        box = crabs.boxes[index]
-        observation = self._judge(crabs, index, found)
+    def observe(self, found: Detections, row: int) -> Observation:
+        """The crab in `row` of all that was `found` in a frame."""
+        box = found.boxes[row]
+        observation = self._judge(found, row)
         if isinstance(observation, str):
             return Observation("unsure", box, centres(box), reason=observation)
         return (
@@ -73,25 +74,24 @@ class Observer:
             else Observation("unsure", box, centres(box), reason=OUTSIDE)
         )
 
-    def _judge(self, crabs: Detections, index: int, found: Detections) -> Observation | str:
+    def _judge(self, found: Detections, row: int) -> Observation | str:
         """An observation to act on, or why there is none."""
-        box, kind = crabs.boxes[index], self.classes[crabs.labels[index]]
-        if crabs.scores[index] < self._threshold:
+        box, kind = found.boxes[row], self.classes[found.labels[row]]
+        if found.scores[row] < self._threshold:
             return "a low score"
         if self._settings.sorting:
-            return "its class is unclear" if crabs.uncertain[index] else Observation("sort", box, centres(box))
-        targets = crabs[index : index + 1]
-        if self._parts and self.has_bodies:
-            parts = found[np.isin(found.labels, self._parts) & (found.scores >= self._threshold)]
-            # A part under two bodies belongs to the one that covers more of it.
-            cover = intersection_area(crabs.boxes, parts.boxes) / areas(parts.boxes)
-            targets = parts[(cover[index] > ON_A_BODY) & (cover.argmax(axis=0) == index)]
+            return "its class is unclear" if found.uncertain[row] else Observation("sort", box, centres(box))
+        targets = found[row]
+        if self._tails and self.has_bodies:
+            targets = found[
+                (found.parent == row) & np.isin(found.labels, self._tails) & (found.scores >= self._threshold)
+            ]
         if kind.side == "shell-up":
-            doubtful = crabs.uncertain[index] or (self._parts and len(targets))
+            doubtful = found.uncertain[row] or (self._tails and len(targets))
             return "which side is up is unclear" if doubtful else Observation("flip", box, centres(box))
         if len(targets) != 1:
             return "more than one tail" if len(targets) else "no tail shows"
-        axis = targets.points[0]
+        axis = targets.points_named(TAIL_POINTS)[0]
         point = axis[0] if self._settings.target == "hinge" else centres(targets.boxes[0])
         if np.isnan(point[0]):
             return "the model has no hinge"

@@ -1,4 +1,4 @@
-"""Boxes, names and hinge-to-tip arrows on a photo."""
+"""Boxes, names, key points and hinge-to-tip arrows on a photo."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -7,10 +7,11 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from crabsight.core.arrays import Pixels
+from crabsight.core.arrays import Array, Pixels
 from crabsight.core.detections import Detections
 from crabsight.core.fonts import drawable, font_for
-from crabsight.core.photos import Photo
+from crabsight.core.keypoints import TAIL_POINTS
+from crabsight.core.photos import ImageLike, Photo, as_photo
 
 Colour = tuple[int, int, int]
 
@@ -21,19 +22,21 @@ PALETTE: tuple[Colour, ...] = (
 )
 
 
-def annotate(photo: Photo, found: Detections, class_names: Sequence[str], *, scores: bool = True) -> Pixels:
-    """A copy of the photo's pixels with `found` drawn on. A class's colour follows its place in `class_names`."""
-    canvas = photo.pixels.copy()
+def annotate(
+    image: ImageLike | Photo, found: Detections, class_names: Sequence[str] = (), *, scores: bool = True
+) -> Pixels:
+    """An RGB copy of the picture with `found` drawn on.
+
+    A class's colour follows its place in `class_names`, or by default among the model's classes.
+    """
+    photo = as_photo(image)
+    canvas, names = photo.pixels.copy(), [*class_names, *(object_class.name for object_class in found.classes)]
     line = max(2, round(max(canvas.shape) / 450))
     boxes = (found.boxes * np.tile(photo.reduction, 2)).round().astype(int).tolist()
-    colours = [PALETTE[class_names.index(label) % len(PALETTE)] for label in found.labels]
+    colours = [PALETTE[names.index(label) % len(PALETTE)] for label in found.labels]
     for box, points, colour in zip(boxes, found.points * photo.reduction, colours, strict=True):
         cv2.rectangle(canvas, box[:2], box[2:], colour, line)
-        marks = points[np.isfinite(points[:, 0])].round().astype(int).tolist()
-        if len(marks) == 2:
-            cv2.arrowedLine(canvas, marks[0], marks[1], colour, line, cv2.LINE_AA, tipLength=0.18)
-        if marks:
-            cv2.circle(canvas, marks[0], 2 * line + 1, (255, 60, 60), -1, cv2.LINE_AA)
+        _draw_points(canvas, found.point_names, points, colour, line)
     tagged = np.zeros(canvas.shape[:2], bool)
     for index, (x0, y0, _, y1) in enumerate(boxes):
         text = (
@@ -52,6 +55,20 @@ def annotate(photo: Photo, found: Detections, class_names: Sequence[str], *, sco
                 tagged[spot] = True
                 break
     return canvas
+
+
+def _draw_points(canvas: Pixels, names: Sequence[str], points: Array, colour: Colour, line: int) -> None:
+    """An arrow from a red hinge to the tip. Any other point is a dot, whose colour follows its place in `names`."""
+    places = {
+        name: xy.round().astype(int).tolist() for name, xy in zip(names, points, strict=True) if np.isfinite(xy[0])
+    }
+    if places.keys() >= {*TAIL_POINTS}:
+        cv2.arrowedLine(canvas, places["hinge"], places.pop("tip"), colour, line, cv2.LINE_AA, tipLength=0.18)
+    for name, place in places.items():
+        if name != "hinge":
+            cv2.circle(canvas, place, 2 * line + 2, (0, 0, 0), -1, cv2.LINE_AA)
+        fill = (255, 60, 60) if name == "hinge" else PALETTE[names.index(name) % len(PALETTE)]
+        cv2.circle(canvas, place, 2 * line + 1, fill, -1, cv2.LINE_AA)
 
 
 def paste(tag: Pixels, canvas: Pixels, left: int, top: int) -> None:

@@ -1,10 +1,12 @@
 """Finding and writing files."""
 
 import os
+import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import TextIO, TypeAlias
 
 from crabsight.core.errors import CrabsightError
 
@@ -71,3 +73,38 @@ class UniqueNames:
             name = wanted.with_stem(f"{wanted.stem}-{copy}")
         self._taken.add(key)
         return name
+
+
+def natural_order(name: object) -> list[str | int]:
+    """A sorting key that puts 2.jpg before 10.jpg."""
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", str(name)))]
+
+
+@contextmanager
+def results_to(path: Path | None, *, append: bool = False) -> Iterator[TextIO]:
+    """Standard output, a file that appears only when it is whole, or one to `append` to as results come."""
+    if path is None:
+        yield sys.stdout
+    elif path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+        with path.open("w", encoding="utf-8") as file:
+            yield file
+    elif path.exists() and _is_users_data(path):
+        raise CrabsightError(
+            f"{path}: a photo, model, calibration or label file, which is never overwritten. Choose another name."
+        )
+    elif append:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a", encoding="utf-8") as file:
+            yield file
+    else:
+        with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+            yield file
+
+
+def _is_users_data(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(65536)
+    return any(
+        mark in start
+        for mark in (b"\0", b'"shapes"', b'"file_name"', b'"categories"', b'"camera_matrix"', b"<annotation")
+    )

@@ -48,6 +48,11 @@ def intersection_area(first: Array, second: Array) -> Array:
     return shared[0] * shared[1]
 
 
+def coverage(inner: Array, outer: Array) -> Array:
+    """The share of each of (n, 4) `inner` boxes that lies within each of (m, 4) `outer` ones, as (n, m)."""
+    return intersection_area(inner, outer) / np.maximum(areas(inner), 1e-9)[:, None]
+
+
 def box_iou(first: Array, second: Array) -> Array:
     """Intersection over union of each of (n, 4) boxes with each of (m, 4), as (n, m)."""
     shared = intersection_area(first, second)

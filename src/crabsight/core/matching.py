@@ -6,7 +6,8 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
-from crabsight.core.geometry import box_iou
+from crabsight.core.geometry import box_iou, sides
+from crabsight.core.keypoints import TAIL_POINTS, ordered_point_names
 
 MATCH_IOU = 0.5
 
@@ -47,15 +48,26 @@ class Matching:
         """One for each mistake, and less than one in all for loose boxes."""
         return sum(true != reported for true, reported in self.outcomes) + 1 - self.ious[self.ious > 0].min(initial=1)
 
-    def point_errors(self) -> Array:
-        """(found, 5): hinge and tip errors in pixels, the same in percent of the hinge-to-tip length, and the
-        heading's error in degrees. NaN where there is no labelled point of the same class to compare with."""
+    def point_errors(self) -> dict[str, Array]:
+        """Each detection's errors, as (found,) arrays: NaN where no labelled point of its class compares.
+
+        Each point has NAME_pixels and NAME_percent. That is of the hinge-to-tip length for the hinge and the tip, and
+        of the mean side of its object's box for any other. heading_degrees is the error of the hinge-to-tip direction.
+        """
         rows = np.flatnonzero(self.partners >= 0)
         rows = rows[self.found.labels[rows] == self.truth.labels[self.partners[rows]]]
-        true, found = self.truth.points[self.partners[rows]] @ (1, 1j), self.found.points[rows] @ (1, 1j)
-        true_axis, found_axis = np.diff(true), np.diff(found)
+        truth, names = self.truth[self.partners[rows]], ordered_point_names([*TAIL_POINTS, *self.found.point_names])
+        true, found = truth.points_named(names) @ (1, 1j), self.found[rows].points_named(names) @ (1, 1j)
+        true_axis, found_axis = true[:, 1] - true[:, 0], found[:, 1] - found[:, 0]
         true_axis[true_axis == 0] = np.nan
-        pixels, turn = abs(found - true), abs(np.angle(found_axis * true_axis.conj(), deg=True))
-        errors = np.full((len(self.found), 5), np.nan)
-        errors[rows] = np.hstack([pixels, 100 * pixels / abs(true_axis), turn])
+        pixels = dict(zip(names, abs(found - true).T, strict=True))
+        lengths = {name: abs(true_axis) if name in TAIL_POINTS else sides(truth.boxes).mean(axis=1) for name in names}
+        matched = {
+            **{f"{name}_pixels": pixels[name] for name in names},
+            **{f"{name}_percent": 100 * pixels[name] / lengths[name] for name in names},
+            "heading_degrees": abs(np.angle(found_axis * true_axis.conj(), deg=True)),
+        }
+        errors = {name: np.full(len(self.found), np.nan) for name in matched}
+        for name, values in matched.items():
+            errors[name][rows] = values
         return errors

@@ -1,24 +1,28 @@
 """Photo files in and out. Everything downstream sees upright 8-bit RGB."""
 
+import io
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias
 
 import cv2
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from crabsight.core.arrays import Array, Pixels
 from crabsight.core.errors import CrabsightError, first_line
-from crabsight.core.files import replacing, write_file
+from crabsight.core.files import PathLike, replacing, write_file
 
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"})
 MAX_PIXELS = 200_000_000
+
+ImageLike: TypeAlias = PathLike | bytes | bytearray | memoryview | Image.Image | Array
 
 _EXIF_TIME = "%Y:%m:%d %H:%M:%S"
 _FORMATS = ("JPEG", "PNG", "BMP", "HEIF", "TIFF", "WEBP")
@@ -75,6 +79,24 @@ def read_header(path: Path) -> Header:
     return header
 
 
+def as_photo(image: "ImageLike | Photo", at_least: int | None = None) -> Photo:
+    """Whatever a user may call a picture. `at_least` is as for `read_photo`."""
+    if isinstance(image, np.ndarray):
+        return Photo.of(_array_to_rgb(image))
+    if isinstance(image, Photo):
+        return image
+    if isinstance(image, Image.Image):
+        with _named_errors("The PIL image"):
+            return Photo.of(_array_to_rgb(_rgb(ImageOps.exif_transpose(image))))
+    if isinstance(image, bytes | bytearray | memoryview):
+        return read_photo(io.BytesIO(image), at_least)
+    if isinstance(image, str | os.PathLike):
+        return read_photo(Path(image), at_least)
+    raise CrabsightError(
+        f"The image is a {type(image).__name__}. Give a path, a file's bytes, a PIL image, or an RGB uint8 array."
+    )
+
+
 def read_photo(path: Path | IO[bytes], at_least: int | None = None) -> Photo:
     """Decode a photo. A JPEG decodes at 1/2, 1/4 or 1/8 scale while its long side keeps `at_least` pixels."""
     with _opened(path) as image:
@@ -115,11 +137,17 @@ def copy_photo(source: Path, target: Path) -> Path:
 
 @contextmanager
 def _opened(path: Path | IO[bytes]) -> Iterator[Image.Image]:
+    name = path if isinstance(path, Path) else "The encoded image"
+    with _named_errors(name), Image.open(path, formats=_FORMATS) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        yield image
+
+
+@contextmanager
+def _named_errors(path: object) -> Iterator[None]:
     try:
-        with Image.open(path, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image
+        yield
     except Image.DecompressionBombError:
         raise CrabsightError(f"{path}: over {MAX_PIXELS // 10**6} megapixels. Save a smaller copy.") from None
     except FileNotFoundError:
@@ -144,9 +172,20 @@ def _header(image: Image.Image) -> Header:
 
 
 def _rgb(image: Image.Image) -> Pixels:
-    if not image.mode.startswith("I"):
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-    # Industrial cameras store 10, 12 or 14 bits in a 16-bit file: scale by the depth in use.
-    grey = np.asarray(image).astype(np.uint16)
-    bits = next(depth for depth in (8, 10, 12, 14, 16) if int(grey.max()) < 2**depth)
-    return cv2.cvtColor((grey >> (bits - 8)).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+    if image.mode.startswith("I"):
+        return _array_to_rgb(np.asarray(image).astype(np.uint16))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _array_to_rgb(pixels: Array) -> Pixels:
+    is_grey = pixels.ndim == 2 or pixels.shape[2:] == (1,)
+    if is_grey and pixels.dtype == np.uint16 and pixels.size:
+        # Industrial cameras store 10, 12 or 14 bits in 16: scale by the depth in use.
+        bits = next(depth for depth in (8, 10, 12, 14, 16) if int(pixels.max()) < 2**depth)
+        pixels = (pixels >> (bits - 8)).astype(np.uint8)
+    if pixels.dtype != np.uint8 or not (is_grey or pixels.shape[2:] in {(3,), (4,)}) or not pixels.size:
+        raise CrabsightError(
+            f"The image is a {pixels.dtype} array of shape {pixels.shape}. Give RGB uint8 as (height, width, 3), "
+            "or grey uint8 or uint16 as (height, width)."
+        )
+    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if is_grey else np.ascontiguousarray(pixels[..., :3])

@@ -9,6 +9,7 @@ from difflib import SequenceMatcher
 from itertools import chain, combinations
 
 from crabsight.core.arrays import Array
+from crabsight.core.classes import class_from_name
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, as_paths
 from crabsight.core.parallel import prefetch_map
@@ -19,7 +20,6 @@ from crabsight.data.groups import Groups, connect, group_photos
 from crabsight.data.labels import LabelledPhoto, class_names, keep_classes
 from crabsight.data.problems import Problem, log_problems
 from crabsight.data.reader import Reading, read_dataset
-from crabsight.data.roles import class_from_name
 
 MAX_CLASSES = 1000
 _RARE_BELOW = 10  # objects

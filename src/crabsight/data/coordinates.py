@@ -1,4 +1,4 @@
-"""Put a raw annotation's shapes on the upright photo, and give each point to its object."""
+"""Put a raw annotation's shapes on the upright photo."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -8,12 +8,11 @@ import numpy as np
 from crabsight.core.arrays import Array
 from crabsight.core.geometry import areas, bounding_box, sides, transform
 from crabsight.core.photos import Header
-from crabsight.data.formats.raw import MalformedError, RawAnnotation
+from crabsight.data.formats.raw import LoosePoint, MalformedError, RawAnnotation, point_name
 from crabsight.data.labels import LabelledObject
 
 Warn = Callable[[str, str], None]  # takes the kind of problem and the message
 
-_POINT_SPELLINGS = {"hinge": "hinge", "脐根": "hinge", "尾根": "hinge", "tip": "tip", "脐尖": "tip", "尾尖": "tip"}
 # Stored to upright coordinates, both from 0 to 1, for the EXIF orientations that swap the sides.
 _TO_UPRIGHT = {
     5: [[0, 1, 0], [1, 0, 0]],
@@ -23,22 +22,21 @@ _TO_UPRIGHT = {
 }
 
 
-def place(raw: RawAnnotation, header: Header, warn: Warn) -> tuple[LabelledObject, ...]:
-    """The usable objects, in pixels of the upright photo."""
+def place(raw: RawAnnotation, header: Header, warn: Warn) -> tuple[tuple[LabelledObject, ...], list[LoosePoint]]:
+    """The usable objects, and the points that are not yet on one, in pixels of the upright photo."""
     if raw.skipped:
         warn("unused shape", f"not used: {_some(raw.skipped)}. Draw objects as rectangles or polygons.")
     matrix = _to_upright(raw, header, warn)
     shapes = [_moved(shape, matrix) for shape in raw.shapes]
-    objects = _usable(
-        [shape for shape in shapes if len(shape.outline) > 1], np.array([header.width, header.height]), warn
-    )
-    return _with_points(objects, [shape for shape in shapes if len(shape.outline) == 1], warn)
+    objects = _usable(shapes, np.array([header.width, header.height]), warn)
+    loose = [replace(point, place=transform(point.place, matrix)) for point in raw.loose_points]
+    return tuple(objects), loose
 
 
 def _to_upright(raw: RawAnnotation, header: Header, warn: Warn) -> Array:
     upright = np.array([header.width, header.height])
     sizes_tell = raw.size and header.orientation in _TO_UPRIGHT and header.width != header.height
-    if header.orientation != 1 and raw.shapes and not sizes_tell:
+    if header.orientation != 1 and (raw.shapes or raw.loose_points) and not sizes_tell:
         warn(
             "rotation unknown",
             "the photo has an EXIF rotation, and nothing tells whether the labelling tool applied it. "
@@ -63,7 +61,9 @@ def _same_shape(first: Array, second: Array) -> bool:
 
 def _moved(shape: LabelledObject, matrix: Array) -> LabelledObject:
     outline = transform(shape.outline, matrix)
-    points = {name: tuple(transform(np.array(point), matrix).tolist()) for name, point in shape.points.items()}
+    points = {
+        point_name(name): tuple(transform(np.array(point), matrix).tolist()) for name, point in shape.points.items()
+    }
     box = bounding_box(outline).reshape(2, 2)
     # A polygon that only traces a box says no more about the object's shape than the box does.
     if shape.is_box or (len(outline) == 4 and abs(outline[:, None] - box).min(axis=1).max() < 0.01):
@@ -86,38 +86,6 @@ def _usable(shapes: list[LabelledObject], frame: Array, warn: Warn) -> list[Labe
         elif (sides(box) - sides(inside) > 0.01 * frame).any():
             warn("out of frame", f"{name} reaches beyond the photo and is cut to it. Check that it fits the object.")
     return list(usable.values())
-
-
-def _with_points(objects: list[LabelledObject], loose: list[LabelledObject], warn: Warn) -> tuple[LabelledObject, ...]:
-    points: dict[LabelledObject, dict[str, tuple[float, float]]] = {shape: {} for shape in objects}
-    offered = [(name, point, [shape]) for shape in objects for name, point in shape.points.items()]
-    offered += [(shape.label, tuple(shape.outline[0].tolist()), _owners(shape, objects)) for shape in loose]
-    unknown = []
-    for label, point, owners in offered:
-        name = _POINT_SPELLINGS.get(str(label).casefold())
-        if name is None:
-            unknown.append(repr(label))
-        elif not owners or name in points[owners[0]]:
-            cause = "is the second on its object" if owners else "lies on no object"
-            remedy = "Give it the group id of its own tail."
-            warn("stray point", f"the {name} at ({point[0]:.4g}, {point[1]:.4g}) {cause} and is left out. {remedy}")
-        else:
-            points[owners[0]][name] = point
-    if unknown:
-        warn("unused point", f"points not used: {_some(unknown)}. Only points named hinge and tip are.")
-    return tuple(replace(shape, points=own) if own or shape.points else shape for shape, own in points.items())
-
-
-def _owners(point: LabelledObject, objects: list[LabelledObject]) -> list[LabelledObject]:
-    """Objects of the point's group, or else those it lies on or beside, smallest first: a tail before its body."""
-    owners = [shape for shape in objects if point.group is not None and shape.group == point.group]
-    if not owners:
-        owners = [shape for shape in objects if (_gap(shape.box, point.outline[0]) <= 0.15 * sides(shape.box).max())]
-    return sorted(owners, key=lambda shape: float(areas(shape.box)))
-
-
-def _gap(box: Array, point: Array) -> float:
-    return max(*(box[:2] - point), *(point - box[2:]))
 
 
 def _size(size: Array) -> str:

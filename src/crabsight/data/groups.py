@@ -9,10 +9,10 @@ from functools import cache
 from itertools import dropwhile, pairwise
 from pathlib import PurePosixPath
 
+from crabsight.core.classes import class_from_name
 from crabsight.core.errors import CrabsightError
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.layout import without_layout
-from crabsight.data.roles import class_from_name
 
 _FEWEST_FAMILIES, _LARGEST_SHARE = 3, 0.8  # fewer folders or clips, or one this large, are batches and not animals
 _MANY_FOLDERS = 6  # with this many, their sub-folders are taken as days or views of one animal

@@ -10,9 +10,10 @@ from typing import Literal
 import numpy as np
 
 from crabsight.core.arrays import Array
-from crabsight.core.classes import POINT_NAMES
 from crabsight.core.detections import Detections
+from crabsight.core.files import natural_order
 from crabsight.core.geometry import bounding_box
+from crabsight.core.keypoints import ordered_point_names
 
 Split = Literal["train", "valid", "test"]
 
@@ -23,7 +24,7 @@ class LabelledObject:
 
     label: str
     outline: Array  # (n, 2): a polygon, or just two opposite corners of a box
-    points: dict[str, tuple[float, float]] = field(default_factory=dict)  # by name, from POINT_NAMES
+    points: dict[str, tuple[float, float]] = field(default_factory=dict)  # key points by name
     group: int | str | None = None  # objects of one photo that share a group are one animal
 
     @cached_property
@@ -49,17 +50,10 @@ class LabelledPhoto:
 
     @cached_property
     def truth(self) -> Detections:
-        """The labels as a perfect detector would report them."""
-        count, missing = len(self.objects), (np.nan, np.nan)
-        boxes = np.array([shape.box for shape in self.objects], float).reshape(count, 4)
-        points = [[shape.points.get(name, missing) for name in POINT_NAMES] for shape in self.objects]
-        return Detections(
-            boxes=boxes.clip(0, (self.width, self.height) * 2),
-            scores=np.ones(count),
-            labels=np.array([shape.label for shape in self.objects], str),
-            points=np.array(points, float).reshape(count, len(POINT_NAMES), 2),
-            uncertain=np.zeros(count, bool),
-        )
+        """The labels as a perfect detector would report them, in the order of `objects`."""
+        boxes = np.reshape([shape.box for shape in self.objects], (-1, 4)).clip(0, (self.width, self.height) * 2)
+        labels, points = [shape.label for shape in self.objects], [shape.points for shape in self.objects]
+        return Detections.of(boxes, np.ones(len(boxes)), labels, points)
 
 
 def keep_classes(photos: Iterable[LabelledPhoto], names: Container[str]) -> list[LabelledPhoto]:
@@ -76,3 +70,8 @@ def spread(photos: Sequence[LabelledPhoto], count: int) -> Sequence[LabelledPhot
 
 def class_names(photos: Iterable[LabelledPhoto]) -> list[str]:
     return sorted({labelled.label for photo in photos for labelled in photo.objects})
+
+
+def point_names_in(photos: Iterable[LabelledPhoto]) -> tuple[str, ...]:
+    names = {name for photo in photos for shape in photo.objects for name in shape.points}
+    return ordered_point_names(sorted(names, key=natural_order))

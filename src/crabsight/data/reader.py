@@ -2,8 +2,9 @@
 
 import codecs
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from crabsight.core.errors import CrabsightError
@@ -17,6 +18,7 @@ from crabsight.data.formats.registry import FORMAT_NAMES
 from crabsight.data.label_files import LabelFileReader
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.layout import Layout
+from crabsight.data.loose_points import PointAssigner
 from crabsight.data.photo_index import PhotoIndex
 from crabsight.data.problems import Problem
 from crabsight.data.split_file import SPLIT_FILE, lookup_splits, read_split_file
@@ -37,6 +39,15 @@ class Dataset:
     photos: list[LabelledPhoto] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     formats: set[str] = field(default_factory=set)
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    def __iter__(self) -> Iterator[LabelledPhoto]:
+        return iter(self.photos)
+
+    def __getitem__(self, index: int) -> LabelledPhoto:
+        return self.photos[index]
 
 
 def read_dataset(data: PathLike | Sequence[PathLike], reading: Reading | None = None) -> Dataset:
@@ -95,6 +106,7 @@ class _FolderReader:
         self._folder, self._index, self._dataset = folder, index, dataset
         self._label_files = LabelFileReader(folder, set(index.by_stem), reading.encoding, dataset.problems)
         self._layout = Layout(folder, reading.encoding)
+        self._points = PointAssigner()
         self._scratch: Path | None = None
 
     def read(self) -> None:
@@ -117,6 +129,7 @@ class _FolderReader:
                 message = f"not used, because {self._folder.shown(best.file)} labels {photo.name} too. Keep only one."
                 self._warn("second label file", other.file, message)
             self._add(photo, photo.relative_to(self._index.folder.root).as_posix(), best)
+        self._points.assign()
 
         damaged = {path.stem.casefold() for path in self._label_files.malformed}
         if damaged - self._index.by_stem.keys():
@@ -136,12 +149,13 @@ class _FolderReader:
                 return
         try:
             header = read_header(photo)
-            objects = place(raw, header, lambda kind, message: self._warn_about(raw, kind, message))
+            objects, loose_points = place(raw, header, warn := partial(self._warn_about, raw))
         except CrabsightError as error:
             self._error("unreadable photo", photo, str(error).removeprefix(f"{photo}: "))
         except MalformedError as error:
             self._error("wrong size", raw.file, f"{photo.name}: {error}. Label this copy, or restore the original.")
         else:
+            self._points.add(loose_points, objects, warn)
             split = self._layout.split_of(name, raw)
             self._dataset.photos.append(
                 LabelledPhoto(photo, objects=objects, split=split, name=name, unchecked=raw.unchecked, **vars(header))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
@@ -17,6 +17,18 @@ from crabsight.data.stratify import assign_splits, warn_of_unknown_animals
 _SPLITS = ("train", "valid", "test")
 
 
+class SplitCounts(TypedDict):
+    photos: int
+    groups: int
+    objects: Counter[str]
+
+
+class SplitResult(TypedDict):
+    splits: dict[str, SplitCounts]
+    identity_unknown: int
+    photos: dict[str, dict[str, str]]  # the "split" and "group" of each
+
+
 def split_data(
     data: PathLike,
     out: PathLike | None = None,
@@ -24,7 +36,7 @@ def split_data(
     ratios: Sequence[float] = (7, 1, 2),
     folds: int | None = None,
     reading: Reading | None = None,
-) -> dict[str, Any]:
+) -> SplitResult:
     """Write a split file, by default into `data`, and return the counts and each photo's split and group.
 
     With `folds`, write that many files instead, each validating on another share of the photos outside the test

@@ -9,7 +9,7 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
-from crabsight.runtime.postprocess import MAX_DETECTIONS
+from crabsight.runtime.model_info import MAX_DETECTIONS
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)

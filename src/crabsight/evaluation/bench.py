@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from crabsight.runtime.sources import list_sources
 from crabsight.simulation.scenes import draw_scene, scatter_crabs
 
 _FRAMES = 8
+
+
+class BenchResult(TypedDict):
+    backend: str
+    precision: str
+    median_ms: float
+    p99_ms: float
 
 
 def time_calls(call: Callable[[Pixels], object], frames: Sequence[Pixels], seconds: float) -> list[float]:
@@ -33,8 +40,8 @@ def time_calls(call: Callable[[Pixels], object], frames: Sequence[Pixels], secon
 
 
 def bench(
-    model: PathLike | None = None, photos: Sequence[PathLike] = (), *, seconds: float = 3, threads: int = 0
-) -> list[dict[str, Any]]:
+    model: PathLike | None = None, photos: PathLike | Sequence[PathLike] = (), *, seconds: float = 3, threads: int = 0
+) -> list[BenchResult]:
     """For each back end, the time from a frame in memory to its detections.
 
     The frames are the first few of `photos`, or else drawn ones of 1280x960 with a crab in each.
@@ -48,7 +55,7 @@ def bench(
     rng = np.random.default_rng(0)
     drawn = (draw_scene(scatter_crabs(1, 1280, 960, rng), 1280, 960, rng)[0] for _ in range(_FRAMES))
     frames = [read_photo(path).pixels for path in paths] or list(drawn)
-    results = []
+    results: list[BenchResult] = []
     for backend in BACKENDS:
         detector = Detector(model, backend=backend, threads=threads)
         median, slow = np.percentile(time_calls(detector, frames, seconds), [50, 99]).round(2).tolist()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
@@ -10,7 +9,7 @@ from crabsight.core.report import write_report
 from crabsight.data.audit import load_checked
 from crabsight.data.labels import keep_classes
 from crabsight.data.reader import Reading
-from crabsight.evaluation.metrics import Evaluation
+from crabsight.evaluation.metrics import Evaluation, EvaluationSummary
 from crabsight.evaluation.report import model_sections, result_sections
 from crabsight.runtime.detector import Detector
 
@@ -22,7 +21,7 @@ def evaluate(
     split: str | None = None,
     report: PathLike | None = None,
     reading: Reading | None = None,
-) -> dict[str, Any]:
+) -> EvaluationSummary:
     """The figures that docs/evaluating.md describes, and an HTML report if `report` names a file.
 
     `split` is train, valid, test or all. By default it is the data's test split, or else its validation split,
@@ -46,7 +45,7 @@ def evaluate(
             log.warning(f"Not scored, because {reason} them: {', '.join(sorted(left_out))}.")
 
     evaluation = Evaluation.run(detector, detector.info, keep_classes(photos, known))
-    summary = {"split": split, **evaluation.summary()}
+    summary: EvaluationSummary = {"split": split, **evaluation.summary()}
     if report is not None:
         about = f"On {len(photos)} photos" + ("." if split == "all" else f" of the {split} split.")
         sections = [*result_sections(evaluation, summary, about), *model_sections(detector.info)]

@@ -1,10 +1,10 @@
 """A model's figures on labelled photos. Rates and AP are in percent."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NotRequired, TypeAlias, TypedDict, cast
 
 import numpy as np
 
@@ -20,7 +20,35 @@ from crabsight.runtime.model_info import ModelInfo
 Predict: TypeAlias = Callable[[Photo, float], Detections]  # a photo and a minimum score
 
 MIN_SCORE = 0.001  # AP needs the whole ranking
-_POINT_ERRORS = ("hinge_pixels", "tip_pixels", "hinge_percent", "tip_percent", "heading_degrees")
+
+
+class Accuracy(TypedDict):
+    objects: int
+    precision: float
+    recall: float
+    F1: float
+    AP50: float
+    AP50_interval: list[float]
+    AP75: float
+    AP75_interval: list[float]
+    AP: float
+    AP_interval: list[float]
+
+
+class PointError(TypedDict):
+    count: int
+    median: float
+    p95: float
+
+
+class EvaluationSummary(TypedDict):
+    split: NotRequired[str]
+    precision: NotRequired[str]  # of a run's exported model
+    photos: int
+    threshold: float
+    all: Accuracy
+    classes: dict[str, Accuracy]
+    points: dict[str, PointError]  # by the names that `Matching.point_errors` gives
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,16 +100,19 @@ class Evaluation:
         by_class = [ranking.average_precision(weights) for ranking in self.rankings.values()]
         return 100 * np.array([mean_over_classes(by_class), *by_class])
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> EvaluationSummary:
         """What `crabsight evaluate --json` writes."""
         names = list(self.rankings)
         overall, *by_class = (
-            self._counts(chosen) | _precision_figures(values, draws)
+            cast(Accuracy, self._counts(chosen) | _precision_figures(values, draws))
             for chosen, values, draws in zip(
                 [names, *([name] for name in names)], self.ap, self.resampled_ap, strict=True
             )
         )
-        errors = np.concatenate([matching.point_errors() for matching in self.matchings])
+        errors: dict[str, list[float]] = defaultdict(list)
+        for matching in self.matchings:
+            for name, values in matching.point_errors().items():
+                errors[name] += values[np.isfinite(values)].tolist()
         return {
             "photos": len(self.photos),
             "threshold": self.threshold,
@@ -90,11 +121,11 @@ class Evaluation:
             "points": {
                 name: {
                     "count": len(known),
-                    "median": _rounded(np.median(known)),
-                    "p95": _rounded(np.percentile(known, 95)),
+                    "median": _rounded(float(np.median(known))),
+                    "p95": _rounded(float(np.percentile(known, 95))),
                 }
-                for name, column in zip(_POINT_ERRORS, errors.T, strict=True)
-                if len(known := column[np.isfinite(column)])
+                for name, known in errors.items()
+                if known
             },
         }
 

@@ -1,7 +1,7 @@
 """The sections of an evaluation report."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from crabsight.runtime.model_info import ModelInfo
 _GALLERY_SIZE, _GALLERY_SIDE = 12, 400
 
 
-def result_sections(evaluation: Evaluation, summary: dict[str, Any], about: str) -> list[Section]:
+def result_sections(evaluation: Evaluation, summary: Mapping[str, Any], about: str) -> list[Section]:
     """`about` says which photos these are."""
     sections = [
         Section(
@@ -31,7 +31,10 @@ def result_sections(evaluation: Evaluation, summary: dict[str, Any], about: str)
         )
     ]
     if points := points_table(summary):
-        text = "On the objects that were found. Percentages are of the length from hinge to tip."
+        text = (
+            "On the objects that were found. Percentages are of the length from hinge to tip, or for other points "
+            "of the mean side of their object's box."
+        )
         sections.append(Section("Points", text, points))
     return [*sections, _gallery(evaluation)]
 
@@ -111,7 +114,7 @@ def _what_went_wrong(matching: Matching) -> str:
     return listed or f"no mistake; the loosest box has IoU {matching.ious.min():.2f}"
 
 
-def accuracy_table(summary: dict[str, Any]) -> list[list[str]]:
+def accuracy_table(summary: Mapping[str, Any]) -> list[list[str]]:
     rows = [["Class", "Objects", "Precision", "Recall", "F1", "AP50", "AP75", "AP"]]
     for name, figures in [*summary["classes"].items(), ("All classes", summary["all"])]:
         rates = [f"{figures[key]:.1f}" for key in ("precision", "recall", "F1")]
@@ -120,9 +123,14 @@ def accuracy_table(summary: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def points_table(summary: dict[str, Any]) -> list[list[str]]:
+def points_table(summary: Mapping[str, Any]) -> list[list[str]]:
     rows = [
-        [name.replace("_", ", ").capitalize(), str(error["count"]), f"{error['median']:.1f}", f"{error['p95']:.1f}"]
+        [
+            ", ".join(name.rsplit("_", 1)).capitalize(),
+            str(error["count"]),
+            f"{error['median']:.1f}",
+            f"{error['p95']:.1f}",
+        ]
         for name, error in summary["points"].items()
     ]
     return [["Error", "Objects", "Median", "95th percentile"], *rows] if rows else []

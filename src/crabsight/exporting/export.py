@@ -34,7 +34,7 @@ _WORTHWHILE_TIME = 0.9
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class ExportCandidate:
     info: ModelInfo
     milliseconds: float
     evaluation: Evaluation
@@ -46,8 +46,8 @@ class Candidate:
 @dataclass(frozen=True)
 class Export:
     info: ModelInfo
-    kept: Candidate
-    candidates: list[Candidate]
+    kept: ExportCandidate
+    candidates: list[ExportCandidate]
 
     @property
     def table(self) -> list[list[str]]:
@@ -105,8 +105,8 @@ def export_checked(
 
 
 def _with_a_glance(
-    graph: onnx.ModelProto, plain: Candidate, reference: Evaluation, least_ap: float
-) -> Candidate | None:
+    graph: onnx.ModelProto, plain: ExportCandidate, reference: Evaluation, least_ap: float
+) -> ExportCandidate | None:
     """A two-look model gets a glance if that saves a good share of its time and no class loses by it."""
     preprocess = plain.info.preprocess
     if not preprocess.roi or preprocess.tiling or preprocess.glance_size:
@@ -151,12 +151,12 @@ def _detector(graph: onnx.ModelProto, info: ModelInfo, backend: str | None = Non
         return Detector(Path(folder, "trial.onnx"), backend=backend)
 
 
-def _judged(detector: Detector, milliseconds: float, reference: Evaluation, least_ap: float) -> Candidate:
+def _judged(detector: Detector, milliseconds: float, reference: Evaluation, least_ap: float) -> ExportCandidate:
     evaluation = Evaluation.run(detector, detector.info, reference.photos)
     change = (evaluation.ap - reference.ap)[0].mean()
     low, high = interval((evaluation.resampled_ap - reference.resampled_ap).mean(axis=2))
     sound = bool((high >= -ALLOWED_LOSS).all() and evaluation.ap[0].mean() >= least_ap)
-    return Candidate(detector.info, milliseconds, evaluation, change, (low[0], high[0]), sound)
+    return ExportCandidate(detector.info, milliseconds, evaluation, change, (low[0], high[0]), sound)
 
 
 def export(

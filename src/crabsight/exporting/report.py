@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from crabsight.core.files import write_file
 from crabsight.core.report import Section, write_report
+from crabsight.evaluation.metrics import EvaluationSummary
 from crabsight.evaluation.report import model_sections, result_sections
 from crabsight.exporting.export import ALLOWED_LOSS, Export
 from crabsight.runs.folder import RunFolder
@@ -14,9 +14,9 @@ from crabsight.runs.folder import RunFolder
 
 def report_run(
     run: RunFolder, exported: Export, *, before: Sequence[Section] = (), after: Sequence[Section] = ()
-) -> dict[str, Any]:
+) -> EvaluationSummary:
     evaluation = replace(exported.kept.evaluation, threshold=exported.info.threshold)
-    summary = {"split": "valid", "precision": exported.info.precision, **evaluation.summary()}
+    summary: EvaluationSummary = {"split": "valid", "precision": exported.info.precision, **evaluation.summary()}
     about = (
         f"model.onnx on {len(evaluation.photos)} validation photos. They also chose its threshold and precision, "
         "so judge it on new animals with `crabsight evaluate`."

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -26,19 +26,36 @@ _SHEET_PHOTOS, _SHEET_SIDE = 48, 320
 _LISTED_PROBLEMS, _SHOWN_SUSPECTS = 500, 16
 
 
+class SuspectRecord(TypedDict):
+    photo: str
+    doubt: float
+    reason: str
+
+
+class CheckResult(TypedDict):
+    images: int
+    objects: dict[str, int]  # by class
+    formats: list[str]
+    splits: dict[str, int]
+    groups: int
+    identity_unknown: int
+    problems: list[dict[str, Any]]  # the fields of `Problem`
+    suspects: NotRequired[list[SuspectRecord]]
+
+
 def check_data(
     data: PathLike | Sequence[PathLike],
     *,
     model: Detector | PathLike | None = None,
     report: PathLike | None = None,
     reading: Reading | None = None,
-) -> dict[str, Any]:
+) -> CheckResult:
     """Counts of what is usable, and every problem by file. With `model`, also the labels most likely to be wrong."""
     detector = None if model is None else Detector.of(model)
     checked = audit(data, reading)
     objects = Counter(sorted(shape.label for photo in checked.photos for shape in photo.objects))
     problems = sorted(checked.problems, key=lambda problem: (problem.severity, problem.file))
-    result: dict[str, Any] = {
+    result: CheckResult = {
         "images": len(checked.photos),
         "objects": dict(objects),
         "formats": sorted(checked.formats),
@@ -60,7 +77,7 @@ def check_data(
     return result
 
 
-def _contents(checked: Audit, result: dict[str, Any]) -> Section:
+def _contents(checked: Audit, result: CheckResult) -> Section:
     unknown = result["identity_unknown"]
     facts = {
         "Photos": f"{result['images']}, of which {sum(not photo.objects for photo in checked.photos)} show nothing",
@@ -70,7 +87,7 @@ def _contents(checked: Audit, result: dict[str, Any]) -> Section:
         + (f"; animal identity is unknown for {unknown} photos" if unknown else ""),
     }
     classes = infer_classes(checked.photos)
-    table = [
+    table: list[Sequence[object]] = [
         ["Class", "Objects", "Role"],
         *(
             [object_class.name, result["objects"][object_class.name], object_class.describe()]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -22,13 +22,19 @@ from crabsight.runtime.detector import Detector
 _SAME_OBJECT_IOU = 0.3  # low, because people draw a body with or without its legs
 
 
+class Extension(TypedDict):
+    photo: str
+    objects: int
+    added: list[str]  # names of classes and points
+
+
 def extend_labels(
     data: PathLike | Sequence[PathLike],
     out: PathLike,
     model: Detector | PathLike | None = None,
     *,
     reading: Reading | None = None,
-) -> list[dict[str, Any]]:
+) -> list[Extension]:
     """Copy labelled photos to the new folder `out` as Labelme files, adding the bodies, points and crabs they lack.
 
     The user's own objects keep their class, outline and points. Photos with the most additions are listed first.
@@ -36,10 +42,10 @@ def extend_labels(
     detector = Detector.of(model)
     require_empty(Path(out))
     predictions = RenamedDetections(copy_photos(load_checked(data, reading).photos, Path(out)), detector)
-    classes, results = predictions.modelled | predictions.labelled, []
+    classes, results = predictions.modelled | predictions.labelled, list[Extension]()
     for photo, found in predictions:
         objects, added = _merged(photo.objects, as_objects(found), classes)
-        extended = replace(photo, objects=grouped(objects, classes), unchecked=photo.unchecked or bool(added))
+        extended = replace(photo, objects=grouped(objects, classes.values()), unchecked=photo.unchecked or bool(added))
         save_labelme(extended, photo.path)
         results.append({"photo": photo.path.as_posix(), "objects": len(objects), "added": added})
     return sorted(results, key=lambda result: -len(result["added"]))
@@ -58,7 +64,7 @@ def _merged(
             if shape.label == new.label or classes[shape.label].role == classes[new.label].role or overlap > 0.5:
                 fits[row] = overlap
         if fits[row := int(fits.argmax())] < _SAME_OBJECT_IOU:
-            objects.append(new)
+            objects.append(replace(new, group=None))
             added.append(new.label)
         else:
             added += [name for name in new.points if name not in objects[row].points]

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
+from crabsight.core.classes import tail_names
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths, write_file
@@ -14,7 +15,7 @@ from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import Reading, read_dataset
 from crabsight.labelling.key_frames import key_frames
-from crabsight.labelling.shapes import as_objects, grouped
+from crabsight.labelling.shapes import as_objects
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import ModelInfo
 from crabsight.runtime.sources import Source, list_sources
@@ -23,13 +24,20 @@ _LABEL_SUFFIXES = (".json", ".xml", ".txt")
 _LEVELS_ABOVE = 3  # as from images/train/crab_1 to labels
 
 
+class Proposal(TypedDict):
+    photo: str
+    objects: int
+    doubt: float
+    reason: str
+
+
 def label(
     sources: PathLike | Iterable[PathLike],
     model: Detector | PathLike | None = None,
     *,
     out: PathLike | None = None,
     frames: int = 30,
-) -> list[dict[str, Any]]:
+) -> list[Proposal]:
     """Propose labels for every photo that has none, and list those photos, the most informative first.
 
     Label files go beside the photos, or with copies of them under `out`. A video gives up to `frames` photos.
@@ -100,13 +108,10 @@ def _has_labels(photo: Path) -> bool:
     return any(photo.with_suffix(suffix).exists() for lower in _LABEL_SUFFIXES for suffix in (lower, lower.upper()))
 
 
-def _propose(path: Path, detector: Detector) -> dict[str, Any]:
+def _propose(path: Path, detector: Detector) -> Proposal:
     info, header = detector.info, read_header(path)
     found = detector(path, info.threshold / 2)
-    objects = grouped(
-        as_objects(found[found.scores >= info.threshold]),
-        {object_class.name: object_class for object_class in info.classes},
-    )
+    objects = as_objects(found[found.scores >= info.threshold])
     photo = LabelledPhoto(path, header.width, header.height, objects, unchecked=True)
     save_labelme(photo, path)
     doubt, reason = _doubt(found, info)
@@ -120,11 +125,9 @@ def _doubt(found: Detections, info: ModelInfo) -> tuple[float, str]:
         return 0.9, "nothing found"
     if kept.uncertain.any():
         return 1.0, "unsure of the class"
-    undersides, parts = (
-        [object_class.name for object_class in info.classes if trait in (object_class.side, object_class.role)]
-        for trait in ("underside", "part")
-    )
-    if undersides and parts and np.isin(kept.labels, undersides).sum() != np.isin(kept.labels, parts).sum():
+    undersides, tails = [kind.name for kind in info.classes if kind.side == "underside"], tail_names(info.classes)
+    owners = sorted(kept.parent[np.isin(kept.labels, tails)].tolist())
+    if undersides and tails and owners != np.flatnonzero(np.isin(kept.labels, undersides)).tolist():
         return 0.95, "undersides and tails do not pair up"
     margins = abs(found.scores - info.threshold)
     nearest = margins.argmin()

@@ -35,4 +35,6 @@ class RenamedDetections:
     def __iter__(self) -> Iterator[tuple[LabelledPhoto, Detections]]:
         decoded = prefetch_map(lambda photo: self._detector.read(photo.path), self._photos)
         for photo, found in zip(self._photos, map(self._detector, decoded), strict=True):
-            yield photo, replace(found, labels=np.array([self._renamed[label] for label in found.labels], str))
+            classes = tuple(replace(known, name=self._renamed[known.name]) for known in found.classes)
+            labels = np.array([self._renamed[label] for label in found.labels], str)
+            yield photo, replace(found, labels=labels, classes=classes)

@@ -1,33 +1,34 @@
 """Detections as labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from crabsight.core.classes import ON_A_BODY, ObjectClass
+import numpy as np
+
+from crabsight.core.classes import ObjectClass
 from crabsight.core.detections import Detections
-from crabsight.core.geometry import areas, intersection_area
 from crabsight.data.labels import LabelledObject
 
 
-def as_objects(found: Detections) -> list[LabelledObject]:
-    return [
-        LabelledObject(record["label"], box.reshape(2, 2).round(1), record.get("points", {}))
-        for record, box in zip(found.as_records(), found.boxes, strict=True)
+def as_objects(found: Detections) -> tuple[LabelledObject, ...]:
+    """Each part is in one group with its body."""
+    objects = [
+        LabelledObject(detection.label, detection.box.reshape(2, 2).round(1), detection.points) for detection in found
     ]
+    return grouped(objects, found.classes)
 
 
-def grouped(objects: Sequence[LabelledObject], classes: Mapping[str, ObjectClass]) -> tuple[LabelledObject, ...]:
+def grouped(objects: Sequence[LabelledObject], classes: Iterable[ObjectClass]) -> tuple[LabelledObject, ...]:
     """Put each part in one group with the body that it lies on. Groups that are there already stay."""
-    groups = {shape: shape.group for shape in objects}
-    bodies = [shape for shape in objects if classes[shape.label].role == "body"]
-    for index, part in enumerate(objects):
-        if classes[part.label].role != "part" or not bodies:
-            continue
-        if part.group is not None and any(body.group == part.group for body in bodies):
-            continue
-        cover = {body: intersection_area(body.box[None], part.box[None]).item() / areas(part.box) for body in bodies}
-        body = max(bodies, key=cover.__getitem__)
-        if cover[body] > ON_A_BODY:
-            candidates = (groups[body], groups[part], f"crab {index}")
-            groups[body] = groups[part] = next(group for group in candidates if group is not None)
-    return tuple(replace(shape, group=group) for shape, group in groups.items())
+    boxes, labels = [shape.box for shape in objects], [shape.label for shape in objects]
+    found = Detections.of(boxes, np.ones(len(objects)), labels, classes=tuple(classes))
+    groups = [shape.group for shape in objects]
+    taken = {
+        group for group, class_id in zip(groups, found.class_id, strict=True) if found.classes[class_id].role == "body"
+    }
+    for part, body in enumerate(found.parent.tolist()):
+        if body >= 0 and groups[part] not in taken - {None}:
+            groups[body] = groups[part] = next(
+                group for group in (groups[body], groups[part], f"crab {part}") if group is not None
+            )
+    return tuple(replace(shape, group=group) for shape, group in zip(objects, groups, strict=True))

@@ -38,7 +38,11 @@ def rank_suspects(photos: Sequence[LabelledPhoto], detector: Detector) -> list[S
 
 
 def _doubts(matching: Matching) -> Iterator[tuple[float, str]]:
-    scores, ious, turns = matching.found.scores.tolist(), matching.ious.tolist(), matching.point_errors()[:, -1]
+    scores, ious, turns = (
+        matching.found.scores.tolist(),
+        matching.ious.tolist(),
+        matching.point_errors()["heading_degrees"],
+    )
     for row, (labelled, seen) in enumerate(matching.outcomes):
         if seen is None:
             yield _UNSEEN_DOUBT, f"the model sees no {labelled} where one is labelled"

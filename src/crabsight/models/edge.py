@@ -27,6 +27,7 @@ class EdgeConfig(Config):
 
     backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
     slots: int = 1  # boxes that one cell predicts
+    points: int = 2  # key points with each box
     strides: tuple[int, ...] = (16,)  # ascending: 16, with or without 8 and 32
     width: int = 64
 
@@ -36,11 +37,11 @@ class Level(nn.Module):
 
     def __init__(self, tower: nn.Module, config: EdgeConfig) -> None:
         super().__init__()
-        self.tower = tower
+        self.tower, self._shape_size = tower, 4 + 2 * config.points
         self.scores = nn.Conv2d(config.width, config.classes, 1)
-        self.offsets = nn.Conv2d(config.width, config.slots * 8, 1)
+        self.offsets = nn.Conv2d(config.width, config.slots * self._shape_size, 1)
         # Start with rare objects, each a box of three cells, so that assignment has overlaps to rank.
-        first_shape = torch.tensor([-1.5, -1.5, 1.5, 1.5, 0, 0, 0, 0]).repeat(config.slots)
+        first_shape = torch.tensor([-1.5, -1.5, 1.5, 1.5, *[0, 0] * config.points]).repeat(config.slots)
         for layer, bias in ((self.scores, torch.full([config.classes], -math.log(99))), (self.offsets, first_shape)):
             nn.init.normal_(layer.weight, std=0.01)
             layer.bias = nn.Parameter(bias)
@@ -48,8 +49,8 @@ class Level(nn.Module):
     def read(self, features: Tensor) -> tuple[Tensor, Tensor]:
         scores, offsets = (in_float32(layer, features).permute(0, 2, 3, 1) for layer in (self.scores, self.offsets))
         # With `len` and a layer's width, which export takes as constants, so that the graph computes no shapes.
-        batch, classes, slots = len(features), self.scores.out_channels, self.offsets.out_channels // 8
-        return scores.reshape(batch, -1, classes), offsets.reshape(batch, -1, slots, 8)
+        batch, classes, slots = len(features), self.scores.out_channels, self.offsets.out_channels // self._shape_size
+        return scores.reshape(batch, -1, classes), offsets.reshape(batch, -1, slots, self._shape_size)
 
 
 class Edge(Network):
@@ -78,11 +79,14 @@ class Edge(Network):
         return torch.cat(logits, dim=1), torch.cat(offsets, dim=1)
 
     def prediction_layers(
-        self, classes: Sequence[Hashable], slots: Sequence[Hashable]
+        self, classes: Sequence[Hashable], slots: Sequence[Hashable], points: Sequence[Hashable]
     ) -> dict[nn.Module, list[Hashable]]:
         meanings: dict[nn.Module, list[Hashable]] = {}
         for level in self._levels.values():
-            meanings |= {level.scores: [*classes], level.offsets: [*product(slots, range(8))]}
+            meanings |= {
+                level.scores: [*classes],
+                level.offsets: [*product(slots, ["top left", "bottom right", *points], "xy")],
+            }
         return meanings
 
     def pretrained_parameters(self) -> Iterable[nn.Parameter]:

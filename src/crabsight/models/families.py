@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints
 
 from torch import Tensor
 
@@ -95,9 +95,14 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def list_models() -> dict[str, dict[str, float]]:
+class ModelSize(TypedDict):
+    parameters: int
+    gflops: float
+
+
+def list_models() -> dict[str, ModelSize]:
     """Parameters and GFLOPs of each model as deployed, for one class at 640 px."""
-    sizes = {}
+    sizes: dict[str, ModelSize] = {}
     for name, config in MODELS.items():
         (network := build(config)).fold()
         sizes[name] = {"parameters": deployed_parameters(network), "gflops": round(gflops(network, 640), 2)}

@@ -30,7 +30,7 @@ class Network(nn.Module):
     """`forward` takes (batch, height, width, 3) uint8 RGB, and gives logits and offsets for every cell.
 
     Logits are (batch, cells, n), and `scores` turns them into (batch, cells, classes). Offsets are
-    (batch, cells, slots, 8): from the cell's centre to a box's two corners, the hinge and the tip, in strides.
+    (batch, cells, slots, 4 + 2 x points): from the cell's centre to a box's two corners and each key point, in strides.
     """
 
     mean: Tensor
@@ -49,9 +49,9 @@ class Network(nn.Module):
         return logits.sigmoid()
 
     def prediction_layers(
-        self, classes: Sequence[Hashable], slots: Sequence[Hashable]
+        self, classes: Sequence[Hashable], slots: Sequence[Hashable], points: Sequence[Hashable]
     ) -> dict[nn.Module, list[Hashable]]:
-        """The last layers, with a name for what each of their channels means, given names for classes and slots."""
+        """The last layers, with a name for what each of their channels means, given those of their indices."""
         raise NotImplementedError
 
     def pretrained_parameters(self) -> Iterable[nn.Parameter]:

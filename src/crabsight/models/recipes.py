@@ -6,9 +6,12 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Augmentation:
-    """What training does to a photo. Each number but `scales` is a probability."""
+    """What training does to a photo. From `mosaic` on, each number is a probability."""
 
+    flip: bool = True
+    rotation: float = 180  # degrees either way
     scales: tuple[float, float] = (0.5, 1.4)
+    colour: float = 1  # how strongly hue, saturation and lighting change, from 0 to 1
     mosaic: float = 0.6  # of the canvases that are not crops
     mosaic_until: float = 0.9  # of the run; the rest sees whole photos, as detection will
     nine_views: float = 0  # of the mosaics; the others have four

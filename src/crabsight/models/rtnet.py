@@ -166,7 +166,7 @@ class Tood(Network):
         return torch.exp(-0.5 * (F.softplus(-logits[..., :1]) + F.softplus(-logits[..., 1:])))
 
     def prediction_layers(
-        self, classes: Sequence[Hashable], slots: Sequence[Hashable]
+        self, classes: Sequence[Hashable], slots: Sequence[Hashable], points: Sequence[Hashable]
     ) -> dict[nn.Module, list[Hashable]]:
         return {self.head.classes: [*classes]}
 

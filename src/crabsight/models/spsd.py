@@ -227,7 +227,7 @@ class Yolo(Network):
         return objectness if self.config.classes == 1 else objectness * logits[..., 1:].sigmoid()
 
     def prediction_layers(
-        self, classes: Sequence[Hashable], slots: Sequence[Hashable]
+        self, classes: Sequence[Hashable], slots: Sequence[Hashable], points: Sequence[Hashable]
     ) -> dict[nn.Module, list[Hashable]]:
         return {head.read: [*product(range(3), ["x", "y", "w", "h", "object", *classes])] for head in self._heads}
 

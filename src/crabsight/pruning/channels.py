@@ -45,7 +45,7 @@ class Channels:
         }
         sizes: list[int] = []
         with _exactly(network):
-            for group in graph.get_all_groups([*network.prediction_layers((), ())], (nn.Conv2d,)):
+            for group in graph.get_all_groups([*network.prediction_layers((), (), ())], (nn.Conv2d,)):
                 for member in (item for item in group.items if item.dep.target.module in names):
                     layer = member.dep.target.module
                     produces = graph.is_out_channel_pruning_fn(member.dep.handler) or len(_axes(layer)) == 1

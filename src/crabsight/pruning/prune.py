@@ -6,12 +6,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
 from crabsight.core.report import Section, write_report
 from crabsight.data.labels import spread
+from crabsight.evaluation.metrics import EvaluationSummary
 from crabsight.exporting.export import export_checked, trial_detector, views_of
 from crabsight.exporting.latency import milliseconds_a_photo
 from crabsight.exporting.report import report_run
@@ -32,6 +33,14 @@ from crabsight.training.train import open_loop
 
 _TIME_NOISE = 1.05
 _COLUMNS = ("Ratio", "Parameters", "GFLOPs", "AP50", "AP")
+
+
+class PruneResult(TypedDict):
+    out: str
+    before: dict[str, float]  # parameters, gflops, AP50, AP and milliseconds
+    after: dict[str, float]
+    table: NotRequired[list[list[str]]]
+    validation: EvaluationSummary
 
 
 @dataclass(frozen=True)
@@ -63,18 +72,29 @@ def prune(
     uniform: bool = True,
     data: PathLike | Sequence[PathLike] | None = None,
     images: PathLike | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
     started: float | None = None,
-    **options: Any,
-) -> dict[str, Any]:
+) -> PruneResult:
     """Prune `run` into the folder `out`, or resume there, and return the figures before and after.
 
-    `options` are the fields of `Settings` that concern the length and pace of training. `run` is never changed.
+    The options are those of docs/pruning.md. `run` is never changed.
     """
     started, goal, source = started or time.monotonic(), Goal(ratio, milliseconds, max_loss), RunFolder(Path(run))
     target = RunFolder(Path(out or f"{source.path.resolve()}-pruned"))
     distributed.require_single_process("prune")
     source.read()
-    settings = Settings(start=str(source.path.resolve()), **options)
+    settings = Settings(
+        start=str(source.path.resolve()),
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+    )
     dense = Model.load(source.weights)
     exported = Detector(source.model).info if source.model.exists() else replace(dense.info, precision="int8")
     dense = replace(
@@ -116,7 +136,7 @@ def _reachable(dense: Model, method: str, goal: Goal) -> float:
     return highest
 
 
-def _finish(target: RunFolder, budget: Budget, goal: Goal, before: Trial, trials: Sequence[Trial]) -> dict[str, Any]:
+def _finish(target: RunFolder, budget: Budget, goal: Goal, before: Trial, trials: Sequence[Trial]) -> PruneResult:
     least_ap = before.figures["AP"] - goal.max_loss
     passed = [trial for trial in trials if trial.figures["AP"] >= least_ap]
     rows = [_row(trial, before, "within the loss" if trial in passed else "refused") for trial in trials]
@@ -163,7 +183,13 @@ def _finish(target: RunFolder, budget: Budget, goal: Goal, before: Trial, trials
         name: trial.figures | {"milliseconds": round(ms, 3)}
         for name, trial, ms in zip(("before", "after"), (before, after), times, strict=True)
     }
-    return {"out": str(target.path), **figures, "table": table, "validation": summary}
+    return {
+        "out": str(target.path),
+        "before": figures["before"],
+        "after": figures["after"],
+        "table": table,
+        "validation": summary,
+    }
 
 
 def _row(trial: Trial, before: Trial, last: str) -> list[str]:

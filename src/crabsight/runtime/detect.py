@@ -1,12 +1,14 @@
 """Detection over photos, folders and videos."""
 
-from collections.abc import Callable, Iterable, Iterator
+import json
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict, cast
 
-from crabsight.core.arrays import Pixels
-from crabsight.core.detections import Detections
+from crabsight.core.detections import DetectionRecord, Detections
 from crabsight.core.drawing import annotate
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths, write_file
@@ -19,7 +21,13 @@ from crabsight.runtime.sources import Source, decoded, list_sources
 _PICTURE_SIDE = 1600  # an annotated picture is for looking at, so a huge photo is shown reduced
 _ANNOTATED = ".detected"  # in every output's name, so that none can replace a user's photo
 
-Record = dict[str, Any]
+
+class PhotoRecord(TypedDict):
+    source: str
+    frame: NotRequired[int]
+    width: int
+    height: int
+    detections: list[DetectionRecord]
 
 
 def detect(
@@ -29,14 +37,35 @@ def detect(
     out: PathLike | None = None,
     min_score: float | None = None,
     on_error: Callable[[CrabsightError], None] = log.error,
-) -> Iterator[Record]:
-    """Yield a record for each photo and video frame, and write annotated copies under `out`.
+) -> Iterator[PhotoRecord]:
+    """A record for each photo and video frame, one at a time.
 
+    Without `out`, each is made as it is asked for. With it, all annotated copies are written there before this returns.
     An input that cannot be read goes to `on_error`, which logs it by default, and the rest are done.
     """
-    detector = Detector.of(model)
-    folder = None if out is None else Path(out)
-    listed, errors = list_sources(as_paths(sources), skip=folder)
+    records = stream_records(
+        as_paths(sources), Detector.of(model), None if out is None else Path(out), min_score, on_error
+    )
+    return records if out is None else _spooled(records)
+
+
+def _spooled(records: Iterator[PhotoRecord]) -> Iterator[PhotoRecord]:
+    """Run to the end now. The records wait on disk, because a long video has very many."""
+    file = tempfile.TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
+    file.writelines(json.dumps(record) + "\n" for record in records)
+    file.seek(0)
+    weakref.finalize(replay := (json.loads(line) for line in file), file.close)
+    return replay
+
+
+def stream_records(
+    sources: Sequence[Path],
+    detector: Detector,
+    folder: Path | None,
+    min_score: float | None,
+    on_error: Callable[[CrabsightError], None] = log.error,
+) -> Iterator[PhotoRecord]:
+    listed, errors = list_sources(sources, skip=folder)
     for error in errors:
         on_error(error)
 
@@ -52,7 +81,7 @@ def detect(
         else:
             found = detector(photo, min_score)
             if folder:
-                picture = _picture(read_photo(source.path, _PICTURE_SIDE).shrunk(_PICTURE_SIDE), found, detector)
+                picture = annotate(read_photo(source.path, _PICTURE_SIDE).shrunk(_PICTURE_SIDE), found)
                 write_file(folder / source.name.with_suffix(f"{_ANNOTATED}.jpg"), encode_jpeg(picture))
             yield record_of(source.path.as_posix(), photo, found)
 
@@ -63,7 +92,7 @@ def _detect_in_video(
     folder: Path | None,
     min_score: float | None,
     on_error: Callable[[CrabsightError], None],
-) -> Iterator[Record]:
+) -> Iterator[PhotoRecord]:
     video = Video(source.path)
     target = folder and folder / source.name.with_suffix(f"{_ANNOTATED}.mp4")
     with writing_video(target, video.fps) if target else nullcontext() as append:
@@ -72,7 +101,7 @@ def _detect_in_video(
             for index, photo in enumerate(map(Photo.of, prefetched(iter(video)))):
                 found = detector(photo, min_score)
                 if append:
-                    append(_picture(photo, found, detector))
+                    append(annotate(photo, found))
                 yield record_of(source.path.as_posix(), photo, found, frame=index)
         except CrabsightError as error:
             if index < 0:
@@ -80,10 +109,6 @@ def _detect_in_video(
             on_error(error)  # handled inside the writer, to keep the frames that came before the damage
 
 
-def _picture(photo: Photo, found: Detections, detector: Detector) -> Pixels:
-    return annotate(photo, found, [object_class.name for object_class in detector.info.classes])
-
-
-def record_of(source: str, photo: Photo, found: Detections, **where: int) -> Record:
+def record_of(source: str, photo: Photo, found: Detections, **where: int) -> PhotoRecord:
     size = {"width": photo.width, "height": photo.height}
-    return {"source": source, **where, **size, "detections": found.as_records()}
+    return cast(PhotoRecord, {"source": source, **where, **size, "detections": found.as_records()})

@@ -10,9 +10,11 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.classes import ObjectClass
+from crabsight.core.detections import CLEAR_SHARE, ON_A_BODY, point_names_of
 from crabsight.core.errors import CrabsightError, refuse_newer
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+MAX_DETECTIONS = 1000  # in one photo
 METADATA_KEY = "crabsight"
 BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled"
 
@@ -60,12 +62,50 @@ class PreprocessConfig:
 
 
 @dataclass(frozen=True)
+class PostprocessConfig:
+    """How a network's outputs become detections. A model file holds all of it, so an upgrade changes no answer.
+
+    Files of formats 1 and 2 hold none of it, and mean these defaults. So never change one: set it when training.
+    """
+
+    nms_iou: float = 0.55
+    voting_reach: float = 0.6  # a cell whose box's edges are this far from the leader's in all, in sides, has no vote
+    clear_share: float = CLEAR_SHARE  # a body whose class has less of the vote is uncertain
+    max_detections: int = MAX_DETECTIONS
+    max_cells: int = 10_000  # that enter NMS
+    faint_score: float = 0.05  # fainter cells only fill the far end of a precision-recall curve,
+    max_faint_cells: int = 500  # and enter NMS only up to this total
+    min_roi_score: float = 0.1  # a weaker proposal gets no crop
+    roi_centre: float = 0.3  # the cells of a crop that may lead lie this near its middle, in sides of the proposal
+    roi_nms_iou: float = 0.4
+    roi_class_weight: float = 0.8  # times a part's score: its crop's weight against the whole view on a body's class
+    roi_full_vote: float = 0.25  # a crop whose body scores add up to less has that much less weight
+    roi_coverage: float = ON_A_BODY  # a part's crop votes on the bodies that cover this share of the part
+    glance_min_score: float = 0.25  # weaker objects are not held against a glance
+    # The least score, and side in its pixels, at which a glance is trusted. A part needs less: its crop follows.
+    glance_part_score: float = 0.5
+    glance_part_side: float = 12
+    glance_score: float = 0.6
+    glance_side: float = 24
+
+
+@dataclass(frozen=True)
 class ModelInfo:
     classes: tuple[ObjectClass, ...]
     preprocess: PreprocessConfig
     threshold: float = 0.5  # chosen on validation photos
     precision: Precision = "float32"
     trained_on: dict[str, Any] = field(default_factory=dict)
+    postprocess: PostprocessConfig = field(default_factory=PostprocessConfig)
+
+    @property
+    def class_names(self) -> list[str]:
+        return [object_class.name for object_class in self.classes]
+
+    @cached_property
+    def point_names(self) -> tuple[str, ...]:
+        """In the order of the network's offsets."""
+        return point_names_of(self.classes)
 
     @property
     def part_names(self) -> list[str]:
@@ -100,6 +140,8 @@ class ModelInfo:
                 roi=roi and RoiRefinement(**roi),
                 tiling=tiling and Tiling(**tiling),
             )
-            return cls(classes, preprocess, **stored)
+            return cls(
+                classes, preprocess, **stored | {"postprocess": PostprocessConfig(**stored.get("postprocess", {}))}
+            )
         except (ValueError, KeyError, TypeError, AttributeError):
             raise CrabsightError(f"{path}: its metadata is damaged. Copy or export the model again.") from None

@@ -1,65 +1,79 @@
-"""From a network's cells to objects.
+"""Post-processing: from a network's cells to objects, by NMS and box voting.
 
-A *shape* is eight numbers: x and y of a box's two corners, the hinge and the tip, so that one map moves them all.
+A *shape* is x and y of a box's two corners and then of each key point, so that one map moves them all.
 With one crab in a frame the arrays are tiny, so time here goes by the number of NumPy calls.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import cv2
 import numpy as np
 
-from crabsight.core.arrays import Array
+from crabsight.core.arrays import Array, Pixels
+from crabsight.runtime.model_info import PostprocessConfig
 
+Infer: TypeAlias = Callable[[Pixels], tuple[Array, Array]]  # a view to its scores and offsets, cell by cell
 Merged: TypeAlias = tuple[list[float], float, list[float]]  # a shape, its score, and each class's share of that
 
-MAX_DETECTIONS = 1000
-_SAME_OBJECT_IOU = 0.55
-_VOTING_REACH = 0.6  # box edges this far from the leader's in all, in its sides, overlap it by about half
+ANY_BODY = -1
 _EDGES_TO_SIDES = np.array([[-1, 0] * 2, [0, -1] * 2, [1, 0] * 2, [0, 1] * 2], float)  # to width, height, width, height
-_MAX_CELLS = 10_000
-_FAINT, _MAX_CELLS_WITH_FAINT = 0.05, 500  # faint cells only fill the far end of a precision-recall curve
+
+
+@dataclass(slots=True)
+class Candidate:
+    """An object on its way through the pipeline. Plain Python is several times faster than NumPy for so few."""
+
+    shape: list[float]  # in the pixels that were decoded
+    score: float
+    class_id: int  # ANY_BODY until a body's class is settled
+    shares: Sequence[float] = ()  # of each body class: a body's own, or what a part's crop says of its body
+    uncertain: bool = False
 
 
 def nms(boxes: Sequence[Sequence[float]], scores: Sequence[float], min_score: float, max_iou: float) -> Array:
-    """Indices of the boxes that no better one overlaps by more than `max_iou`, best first."""
+    """Non-maximum suppression: indices of the boxes that no better one overlaps by more than `max_iou`, best first."""
     rectangles = [(x0, y0, x1 - x0, y1 - y0) for x0, y0, x1, y1 in boxes]
-    return np.asarray(cv2.dnn.NMSBoxes(rectangles, scores, min_score, max_iou), dtype=int)[:MAX_DETECTIONS]
+    return np.asarray(cv2.dnn.NMSBoxes(rectangles, scores, min_score, max_iou), dtype=int)
 
 
-def anchors_of(cells: Array) -> Array:
-    """(2, n, 8) from the (n, 3) of `cell_grid`: the shape at no offset, and the step for an offset of one."""
-    return np.stack([np.tile(cells[:, :2], 4), np.tile(cells[:, 2:], 8)]).astype(float)
+def anchors_of(cells: Array, points: int) -> Array:
+    """(2, n, shape) from the (n, 3) of `cell_grid`: the shape at no offset, and the step for an offset of one."""
+    return np.stack([np.tile(cells[:, :2], 2 + points), np.tile(cells[:, 2:], 4 + 2 * points)]).astype(float)
 
 
 def shapes_at(offsets: Array, anchors: Array) -> Array:
     return anchors[0] + offsets * anchors[1]
 
 
-def box_voting(leaders: Array, boxes: Array, strength: Array) -> Array:
+def box_voting(leaders: Array, boxes: Array, strength: Array, reach: float) -> Array:
     """(leaders, cells): each cell's share in the object that a leading cell saw. Rows add up to 1.
 
     An average of the cells that agree is steadier than the leader alone. A vote fades to nothing at half the leader's
-    strength and at `_VOTING_REACH`, so the result neither jumps with rounding nor depends on a minimum score.
+    strength and at `reach`, so the result neither jumps with rounding nor depends on a minimum score.
     """
     leading, own = strength.take(leaders)[:, None], boxes.take(leaders, axis=0)
     per_side = 1 / np.maximum(own.dot(_EDGES_TO_SIDES), 1e-3)
     distances = (per_side[:, None] @ np.abs(own[:, :, None] - boxes.T))[:, 0]
-    votes = np.maximum(_VOTING_REACH - distances, 0) * np.maximum(np.minimum(strength, leading) - leading / 2, 0)
+    votes = np.maximum(reach - distances, 0) * np.maximum(np.minimum(strength, leading) - leading / 2, 0)
     return votes / np.add.reduce(votes, axis=1, keepdims=True)
 
 
-def decode(scores: Array, offsets: Array, anchors: Array, min_score: float) -> Iterable[Merged]:
+def decode(
+    scores: Array, offsets: Array, anchors: Array, min_score: float, config: PostprocessConfig
+) -> Iterable[Merged]:
     """Merge cells into objects, best first, for classes that exclude one another.
 
-    `scores` is (cells, classes). Suppression picks a leading cell for each object, and its neighbours vote on the
+    `scores` is (cells, classes). NMS picks a leading cell for each object, and its neighbours vote on the
     shape and the class.
     """
     strength = scores[:, 0] if scores.shape[1] == 1 else np.add.reduce(scores, axis=1)
     (voters,) = (strength > min_score / 2).nonzero()
-    if len(voters) > _MAX_CELLS_WITH_FAINT:  # merging costs the square of their number
-        count = np.clip(np.count_nonzero(strength[voters] > _FAINT), _MAX_CELLS_WITH_FAINT, _MAX_CELLS)
+    if len(voters) > config.max_faint_cells:  # merging costs the square of their number
+        count = np.clip(
+            np.count_nonzero(strength[voters] > config.faint_score), config.max_faint_cells, config.max_cells
+        )
         voters = voters[np.argsort(-strength[voters])[:count]]
     if not len(voters):
         return ()
@@ -67,8 +81,8 @@ def decode(scores: Array, offsets: Array, anchors: Array, min_score: float) -> I
     strength = strength.take(voters).astype(float)
     shapes = shapes_at(offsets.take(voters, axis=0), anchors.take(voters, axis=1))
     boxes, strengths = shapes[:, :4], strength.tolist()
-    leaders = nms(boxes.tolist(), strengths, min_score, _SAME_OBJECT_IOU)
-    votes = box_voting(leaders, boxes, strength)
+    leaders = nms(boxes.tolist(), strengths, min_score, config.nms_iou)[: config.max_detections]
+    votes = box_voting(leaders, boxes, strength, config.voting_reach)
     shares = [[1.0]] * len(votes)
     if scores.shape[1] > 1:
         shares = (votes / strength).dot(scores.take(voters, axis=0)).tolist()

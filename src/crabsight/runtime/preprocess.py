@@ -1,9 +1,9 @@
-"""Photos to network inputs. Validation, INT8 calibration and detection all come through here."""
+"""Pre-processing: photos to network inputs. Validation, INT8 calibration and detection all come through here."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -55,11 +55,11 @@ class ViewPlan:
             views.append(cv2.copyMakeBorder(tile, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=PADDING_GREY))
         return views
 
-    @cached_property
-    def anchors(self) -> tuple[Array, list[Array]]:
+    @lru_cache(maxsize=16)  # noqa: B019
+    def anchors(self, points: int) -> tuple[Array, list[Array]]:
         """`cells`, as anchors in the pixels of the photo."""
         cells, chosen = self.cells()
-        return anchors_of(cells) / np.tile(self.scale, 4), chosen
+        return anchors_of(cells, points) / np.tile(self.scale, 2 + points), chosen
 
     def cells(self) -> tuple[Array, list[Array]]:
         """The cells that answer for the scaled photo, as in `cell_grid`, and which of each view's cells they are.
@@ -94,11 +94,11 @@ def roi_crop(pixels: Pixels, box: Iterable[float], roi: RoiRefinement) -> tuple[
 
 
 @lru_cache(maxsize=8)
-def roi_anchors(roi: RoiRefinement, strides: tuple[int, ...]) -> tuple[Array, Array]:
-    """Those of a close-up's cells, and 1 for each that lies well within the box that it was cropped about."""
+def roi_anchors(roi: RoiRefinement, strides: tuple[int, ...], points: int, centre: float) -> tuple[Array, Array]:
+    """Those of a crop's cells, and 1 for each within `centre` of the middle, in sides of its proposal."""
     cells = cell_grid(roi.size, roi.size, strides)
-    middle = np.abs(cells[:, :2] - roi.size / 2).max(axis=1) < 0.3 * roi.size / roi.context
-    return anchors_of(cells), middle.astype(np.float32)
+    middle = np.abs(cells[:, :2] - roi.size / 2).max(axis=1) < centre * roi.size / roi.context
+    return anchors_of(cells, points), middle.astype(np.float32)
 
 
 @lru_cache(maxsize=32)

@@ -4,13 +4,16 @@ Both move every animal alike, so each frame first finds the one shift that most 
 animal's own walk, which is small enough to match by distance.
 """
 
+import itertools
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.detections import CLEAR_SHARE, Detections
+from crabsight.core.errors import CrabsightError
 from crabsight.core.geometry import areas, centres, intersection_area, sides
 
 WEAK_SHARE = 0.5  # of the threshold: a weaker detection is ignored, and one between the two can only continue a track
@@ -35,6 +38,7 @@ class Track:
     misses: int = 0  # frames since the last sighting
     votes: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     doubt: float = 0  # the votes of sightings that could not tell the class
+    id: int = 0  # until `Tracker.update` first reports it
 
     @property
     def confirmed(self) -> bool:
@@ -60,15 +64,38 @@ def visibility(found: Detections, size: Array) -> Array:
 
 
 class Tracker:
-    """`patience` is how many seconds a confirmed track may go unseen."""
+    """Follows crabs through one video.
 
-    def __init__(self, threshold: float, patience: float) -> None:
+    A detection that scores under `threshold` can only continue a track. A confirmed track may go unseen for
+    `patience` seconds.
+    """
+
+    def __init__(self, threshold: float = 0, patience: float = 2) -> None:
+        if not all(isinstance(value, int | float | np.floating) and value >= 0 for value in (threshold, patience)):
+            raise CrabsightError("A tracker's threshold and patience are numbers from 0 up.")
+        self._ids = itertools.count(1)
         self._threshold, self._patience = threshold, patience
         self._time, self._velocity, self._last_shift = 0.0, np.zeros(2), np.zeros(2)
         self.tracks: list[Track] = []
         self.travel = np.zeros(2)  # the sum of the common shifts that were seen, in pixels
 
-    def update(self, found: Detections, size: Array, time: float) -> tuple[list[Track | None], list[Track]]:
+    def update(self, found: Detections, size: Sequence[int], seconds: float | None = None) -> Array:
+        """(n,) ids for the next frame's detections: from 1, shared by a body and its parts, and -1 until confirmed.
+
+        `size` is the frame's width and height. `seconds` is its time, by default a thirtieth after the last.
+        """
+        if not isinstance(found, Detections) or np.shape(size) != (2,):
+            raise CrabsightError("Give a tracker what a Detector found, and the frame's (width, height).")
+        has_bodies = any(object_class.role == "body" for object_class in found.classes)
+        rows = np.flatnonzero([not has_bodies or found.classes[index].role != "part" for index in found.class_id])
+        tracks, _ = self.step(found[rows], np.array(size), self._time + 1 / 30 if seconds is None else seconds)
+        ids = np.full(len(found), -1)
+        for row, track in zip(rows, tracks, strict=True):
+            if track and track.confirmed:
+                ids[row] = track.id = track.id or next(self._ids)
+        return np.where(found.parent >= 0, ids[found.parent], ids)
+
+    def step(self, found: Detections, size: Array, time: float) -> tuple[list[Track | None], list[Track]]:
         """The track of each detection in a frame of `size` (width, height), and confirmed tracks that have ended."""
         elapsed, self._time = max(time - self._time, 1e-3), time
         shift = self._common_shift(found, size, elapsed)

@@ -2,16 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from crabsight.core.files import PathLike, write_file
-from crabsight.runtime.detect import detect
+from crabsight.runtime.detect import PhotoRecord, detect
 from crabsight.simulation.scenes import write_scenes
 
 _CRABS_A_PHOTO = (1, 1, 2, 3, 2, 4)
 
 
-def demo(out: PathLike = "crabsight-demo") -> list[dict[str, Any]]:
+def demo(out: PathLike = "crabsight-demo") -> list[PhotoRecord]:
     """Draw crabs into `out`/drawn, detect them, and write annotated pictures and detections.jsonl."""
     folder = Path(out)
     photos = write_scenes(folder / "drawn", _CRABS_A_PHOTO, seed=7)

@@ -88,7 +88,7 @@ def _prerequisite(arm: Arm) -> list[Arm]:
 
 
 def _run_arm(study: StudyFolder, arm: Arm, seed: int) -> None:
-    run, settings, photos = study.run(arm, seed), study.study_settings.settings(arm, seed), study.photos
+    run, settings, photos = study.run(arm, seed), study.settings.for_arm(arm, seed), study.photos
     if arm.leaky:  # only from the animals that the other arms train and validate on
         *parts, leaked = leaky_split([*photos.training, *photos.validation], run.path / "copies", seed)
         settings = replace(settings, steps=settings.steps_for(len(photos.training)))
@@ -112,7 +112,7 @@ def _run_arm(study: StudyFolder, arm: Arm, seed: int) -> None:
 def _continue(study: StudyFolder, arm: Arm, run: RunFolder, settings: Settings) -> Model:
     """Prune the dense arm, or just train it for as long again."""
     source, photos = study.run(arm.dense, settings.seed), study.photos
-    steps = study.study_settings.prune_steps or max(1, settings.steps_for(len(photos.training)) // 3)
+    steps = study.settings.prune_steps or max(1, settings.steps_for(len(photos.training)) // 3)
     settings = Settings(start=str(source.path), steps=steps, seed=settings.seed, batch_size=settings.batch_size)
     run.begin({"settings": {"arm": arm.name, "steps": steps}, **photos.description()})
     dense, budget = Model.load(source.weights), Budget(photos.validation, ())

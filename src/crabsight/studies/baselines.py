@@ -76,6 +76,4 @@ class BaselineModel(Model):
             own = (plan.nearest_view(centres(boxes)) == index) & (scores >= min_score)
             parts.append((boxes[own] / np.tile(plan.scale * photo.reduction, 2), scores[own], labels[own] - 1))
         boxes, scores, classes = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return Detections.of_boxes(
-            boxes, scores, np.array([object_class.name for object_class in self.info.classes])[classes]
-        )
+        return Detections.of(boxes, scores, np.array(self.info.class_names)[classes])

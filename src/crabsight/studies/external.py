@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 
 from crabsight.core.arrays import Array
-from crabsight.core.detections import Detections
+from crabsight.core.detections import DetectionRecord, Detections
 from crabsight.core.errors import CrabsightError, first_line, log
 from crabsight.core.geometry import PADDING_GREY
 from crabsight.core.photos import Photo
@@ -74,7 +74,7 @@ class ExternalModel:
         feed, scale, shift = self.feed(photo)
         boxes, scores, classes = self._decoded(self.session.run(None, feed)[0], min_score)
         boxes = ((boxes - np.tile(shift, 2)) / np.tile(scale, 2)).clip(0, (photo.width, photo.height) * 2)
-        return Detections.of_boxes(boxes, scores, self.names[classes])
+        return Detections.of(boxes, scores, self.names[classes])
 
     def _decoded(self, output: Array, min_score: float) -> tuple[Array, Array, Array]:
         count, shape = len(self.names), output.shape
@@ -135,7 +135,7 @@ def _judge_results(path: Path, study: StudyFolder) -> StudyResult:
     for index, photo in enumerate(photos):
         for key in {index + 1, photo.name, PurePosixPath(photo.name).name, PurePosixPath(photo.name).stem}:
             known[key].append(index)
-    rows: list[list[tuple[Any, ...]]] = [[] for _ in photos]
+    rows: list[list[DetectionRecord]] = [[] for _ in photos]
     try:
         for entry in json.loads(read_text(path)):
             key, (x, y, width, height) = entry.get("file_name", entry["image_id"]), map(float, entry["bbox"])
@@ -143,17 +143,16 @@ def _judge_results(path: Path, study: StudyFolder) -> StudyResult:
             if len({*known[key], *known[str(key)]}) != 1 or entry["category_id"] not in classes:
                 raise MalformedError(f"no single photo {key!r} with a category {entry['category_id']!r}")
             rows[(known[key] or known[str(key)])[0]].append(
-                ([x, y, x + width, y + height], float(entry["score"]), classes[entry["category_id"]])
+                DetectionRecord(
+                    label=classes[entry["category_id"]], score=float(entry["score"]), box=[x, y, x + width, y + height]
+                )
             )
     except (MalformedError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise CrabsightError(
             f"{path}: not COCO results for this study ({first_line(error)}). "
             f"Use the ids in {study.path / 'truth.json'}."
         ) from None
-    found = [
-        Detections.of_boxes(*(np.array([row[column] for row in photo_rows]) for column in range(3)))
-        for photo_rows in rows
-    ]
+    found = [Detections.of_records(records) for records in rows]
     count = len(study.photos.validation)
     if not (validated := any(rows[:count])):
         log.warning(f"{path}: has no validation photos to choose a threshold on, so P, R and F1 count scores from 0.5.")

@@ -36,9 +36,9 @@ class StudySettings:
 
     def __post_init__(self) -> None:
         require_positive(self, "steps", "prune_steps")
-        self.settings(Arm("spsd"), 0)
+        self.for_arm(Arm("spsd"), 0)
 
-    def settings(self, arm: Arm, seed: int) -> Settings:
+    def for_arm(self, arm: Arm, seed: int) -> Settings:
         steps = self.steps or (_DEFAULT_STEPS if self.preset == "default" else None)
         shared = Settings("tood", steps=steps, batch_size=self.batch_size, seed=seed, classes=self.classes)
         if arm.model == "edge":  # not from the bundled model, which has seen more photos than its baselines
@@ -53,14 +53,14 @@ class StudyFolder:
     path: Path
     photos: RunPhotos
     test: Sequence[LabelledPhoto]
-    study_settings: StudySettings
+    settings: StudySettings
 
     @classmethod
     def open(
-        cls, path: Path, data: PathLike | Sequence[PathLike], reading: Reading, study_settings: StudySettings
+        cls, path: Path, data: PathLike | Sequence[PathLike], reading: Reading, settings: StudySettings
     ) -> "StudyFolder":
         """The data's own splits are kept. Without a test split, a fifth of the animals become one."""
-        checked = load_checked(data, reading).only(study_settings.classes)
+        checked = load_checked(data, reading).only(settings.classes)
         photos = checked.photos
         if not any(photo.split == "test" for photo in photos):
             fixed = ["valid" if photo.split == "valid" else None for photo in photos]
@@ -73,7 +73,7 @@ class StudyFolder:
         if not any(photo.objects for photo in test):
             raise CrabsightError("Too few animals to set any aside for a test. Add photos, or choose with --group-by.")
         training, validation = set_validation_aside(replace(checked, photos=photos), {})
-        opened = cls(path, RunPhotos(training, validation, as_paths(data), reading), test, study_settings)
+        opened = cls(path, RunPhotos(training, validation, as_paths(data), reading), test, settings)
         opened._freeze()
         return opened
 
@@ -91,7 +91,7 @@ class StudyFolder:
 
     def _freeze(self) -> None:
         everything = replace(self.photos, validation=self.held_out).description()
-        wanted = json.loads(json.dumps({**asdict(self.study_settings), "labels": everything["labels"]}))
+        wanted = json.loads(json.dumps({**asdict(self.settings), "labels": everything["labels"]}))
         file = self.path / "study.json"
         if not file.exists():
             require_empty(self.path)

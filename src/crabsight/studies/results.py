@@ -1,14 +1,14 @@
 """One model's figures, by the same evaluator whatever made its detections."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from crabsight.core.detections import Detections
+from crabsight.core.detections import DetectionRecord, Detections
 from crabsight.core.files import write_file
 from crabsight.data.labels import LabelledPhoto
 from crabsight.evaluation.average_precision import best_threshold
@@ -21,7 +21,7 @@ _SHOWN = 4
 @dataclass(frozen=True)
 class StudyResult:
     figures: dict[str, float]  # by the name of a table's column; accuracy is the test split's
-    shown: list[list[dict[str, Any]]]  # detections in each of the `shown_photos`
+    shown: list[list[DetectionRecord]]  # detections in each of the `shown_photos`
     history: list[dict[str, Any]] = field(default_factory=list)
     layers: dict[str, Any] | None = None  # this and `info` are enough to time the network
     info: str | None = None
@@ -50,7 +50,7 @@ def judge(validation: Evaluation | None, test: Evaluation) -> StudyResult:
     if validation:
         test = replace(test, threshold=best_threshold(list(validation.rankings.values())))
         figures[VALIDATION] = round(float(validation.ap[0].mean()), 2)
-    overall = test.summary()["all"]
+    overall: Mapping[str, Any] = test.summary()["all"]
     figures |= {
         "P": overall["precision"],
         "R": overall["recall"],

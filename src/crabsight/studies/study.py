@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, write_file
@@ -19,6 +18,7 @@ from crabsight.studies.results import StudyResult
 from crabsight.studies.speed import own_frames_a_second
 from crabsight.studies.tables import Entry
 from crabsight.training import distributed
+from crabsight.training.settings import as_names
 
 
 def study(
@@ -32,20 +32,30 @@ def study(
     leaky: bool = False,
     outside: Mapping[str, PathLike] | None = None,
     jobs: int = 1,
-    **study_settings: Any,
+    steps: int | None = None,
+    prune_steps: int | None = None,
+    preset: str = "default",
+    classes: str | Sequence[str] = (),
+    input_size: int | None = None,
+    batch_size: int | None = None,
 ) -> dict[str, list[list[str]]]:
     """Train whatever the named studies still lack in the folder `out`, and return the table of each.
 
-    `study_settings` are the fields of `StudySettings`. `outside` adds detectors to a comparison, by name.
+    The options are those of docs/studies.md. `outside` adds detectors to a comparison, by name.
     """
     distributed.require_single_process("study")
-    known, names = catalogue(small=small), [names] if isinstance(names, str) else names
-    if unknown := [name for name in names or [""] if name not in known]:
+    known, names = catalogue(small=small), as_names(names)
+    if unknown := [name for name in names or ("",) if name not in known]:
         raise CrabsightError(f"There is no study {unknown[0]!r}. Choose from: {', '.join(known)}.")
     chosen = {name: known[name] for name in names}
     if outside and not any(experiment.takes_external for experiment in chosen.values()):
         raise CrabsightError("--outside adds rows to spsd-comparison and rtnet-comparison only.")
-    folder = StudyFolder.open(Path(out), data, reading or Reading(), StudySettings(**study_settings))
+    folder = StudyFolder.open(
+        Path(out),
+        data,
+        reading or Reading(),
+        StudySettings(steps, prune_steps, preset, as_names(classes), input_size, batch_size),
+    )
     external = {name: evaluate_external(Path(path), folder) for name, path in (outside or {}).items()}
     arms = [row.arm for experiment in chosen.values() for row in experiment.rows if row.arm]
     run_arms(

@@ -4,8 +4,8 @@ import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 from crabsight.labelling.shapes import as_objects, grouped
 from crabsight.runtime.detector import Detector
-from crabsight.surveys.summary import Survey, summarised
+from crabsight.surveys.summary import CrabRecord, Survey, summarised
 
 
 def corrected(survey: Survey, number: int, label: str | None) -> Survey:
@@ -37,7 +37,7 @@ def corrected(survey: Survey, number: int, label: str | None) -> Survey:
 
 def write_corrections(survey: Survey, sources: Path, detector: Detector) -> Path:
     """A temporary zip of each photo or frame that has a corrected crab, with a Labelme file of all that is in it."""
-    by_source: dict[str, dict[int | None, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+    by_source: dict[str, dict[int | None, list[CrabRecord]]] = defaultdict(lambda: defaultdict(list))
     for crab in survey["crabs"]:
         if "model_label" in crab:
             by_source[crab["source"]][crab["frame"]].append(crab)
@@ -47,7 +47,10 @@ def write_corrections(survey: Survey, sources: Path, detector: Detector) -> Path
     with tempfile.TemporaryDirectory() as folder:
         for source, frames in by_source.items():
             for frame, path in _pictures(sources / source, set(frames), Path(folder, names.like(Path(source)))):
-                objects, header = as_objects(detector(path)), read_header(path)
+                objects, header = (
+                    [replace(shape, group=None) for shape in as_objects(detector(path))],
+                    read_header(path),
+                )
                 for crab in frames[frame]:
                     box = np.array([crab["box"]])
                     objects = [
@@ -58,7 +61,9 @@ def write_corrections(survey: Survey, sources: Path, detector: Detector) -> Path
                     if crab["label"] is not None:
                         objects.append(LabelledObject(crab["label"], box.reshape(2, 2)))
                 # Still unchecked: the person has seen the crops, but not whether any crab was missed.
-                photo = LabelledPhoto(path, header.width, header.height, grouped(objects, classes), unchecked=True)
+                photo = LabelledPhoto(
+                    path, header.width, header.height, grouped(objects, classes.values()), unchecked=True
+                )
                 save_labelme(photo, path)
         return Path(shutil.make_archive(folder, "zip", folder))
 

@@ -2,21 +2,53 @@
 
 import math
 from collections import Counter
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
-
-Survey: TypeAlias = dict[str, Any]  # as docs/surveys.md describes it
 
 _Z = 1.959964  # 95 %
 
 
-def counted(survey: Survey) -> list[dict[str, Any]]:
+class CrabRecord(TypedDict):
+    id: int
+    label: str | None  # None once a person has marked it as no crab
+    model_label: NotRequired[str | None]  # what it was before a person corrected it
+    unsure: bool
+    score: float
+    source: str
+    frame: int | None
+    box: list[float]
+    size_mm: float | None
+
+
+class Survey(TypedDict):
+    """As docs/surveys.md describes it."""
+
+    counts: dict[str, int]
+    unsure: int
+    total: int
+    by_sex: dict[str, int]
+    by_maturity: dict[str, int]
+    precocious_share: dict[str, float] | None  # percent, low and high
+    verdict: str | None
+    size_mm: dict[str, float] | None  # p5, median and p95
+    format_version: int
+    mode: str
+    complete: bool
+    notes: list[dict[str, Any]]
+    limit_percent: float | None
+    classes: dict[str, dict[str, str | None]]  # the sex, maturity and side of each
+    views: list[dict[str, Any]]
+    crabs: list[CrabRecord]
+
+
+def counted(survey: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Its crabs, without those that a person has marked as no crab."""
     return [crab for crab in survey["crabs"] if crab["label"] is not None]
 
 
-def summarised(survey: Survey) -> Survey:
+def summarised(survey: Mapping[str, Any]) -> Survey:
     """With every total worked out afresh from its `crabs`, `classes`, `limit_percent`, `complete` and `notes`."""
     crabs, classes, limit = counted(survey), survey["classes"], survey["limit_percent"]
     counts = dict.fromkeys(classes, 0) | Counter(crab["label"] for crab in crabs if not crab["unsure"])
@@ -51,7 +83,7 @@ def summarised(survey: Survey) -> Survey:
         "verdict": verdict,
         "size_mm": spread,
     }
-    return totals | {name: value for name, value in survey.items() if name not in totals}
+    return cast(Survey, totals | {name: value for name, value in survey.items() if name not in totals})
 
 
 def _verdict(share: dict[str, float], limit: float) -> str:

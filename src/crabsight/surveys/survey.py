@@ -1,6 +1,5 @@
 """Count the crabs in photos and videos."""
 
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -10,7 +9,7 @@ from typing import Any
 
 from crabsight.core.classes import ObjectClass
 from crabsight.core.errors import CrabsightError, log
-from crabsight.core.files import PathLike, as_paths, write_file
+from crabsight.core.files import PathLike, as_paths, natural_order, write_file
 from crabsight.core.parallel import prefetched
 from crabsight.core.photos import Photo
 from crabsight.core.video import Video, writing_video
@@ -39,7 +38,7 @@ def survey(
     mm_per_pixel: float | None = None,
     roles: Mapping[str, str] | None = None,
     language: str = "en",
-    relative_to: Path | None = None,
+    relative_to: PathLike | None = None,
     on_progress: Callable[[float], None] = lambda _: None,
 ) -> Survey:
     """The survey that docs/surveys.md describes, with its files in the folder `out` if that is given.
@@ -59,7 +58,7 @@ def survey(
         counter = CrabCounter(
             detector, [object_class.name for object_class in classes], Crops(file) if folder else None
         )
-        reader = _Reader(counter, listed, mode, folder, relative_to, on_progress)
+        reader = _Reader(counter, listed, mode, folder, Path(relative_to) if relative_to else None, on_progress)
         if not (views := reader.views()):
             raise CrabsightError("No photo or video could be read.")
         fullest = max(views, key=lambda view: (len(view.crabs), -sum(crab.unsure for crab in view.crabs)))
@@ -120,11 +119,6 @@ def _is_a_surveys_own(path: Path) -> bool:
     )
 
 
-def _by_number(source: Source) -> list[str | int]:
-    """Sorts 2.jpg before 10.jpg."""
-    return [int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d+)", str(source.path)))]
-
-
 def _counted_classes(detector: Detector, roles: Mapping[str, str]) -> list[ObjectClass]:
     """The bodies, or in a model that has none, the classes without a role."""
     classes = with_roles(detector.info.classes, roles)
@@ -153,7 +147,7 @@ class _Reader:
     def views(self) -> list[View]:
         photos, videos = ([source for source in self.sources if source.is_video == wanted] for wanted in (False, True))
         if self.mode == "belt" and photos:
-            photos.sort(key=_by_number)
+            photos.sort(key=lambda source: natural_order(source.path))
             frames = (
                 SurveyFrame(name, None, at * _PHOTO_INTERVAL, photo)
                 for at, (name, photo) in enumerate(self._photos(photos))

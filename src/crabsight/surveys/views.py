@@ -103,7 +103,7 @@ class _VideoCounter:
         self._size, self.frames = np.array([photo.width, photo.height]), self.frames + 1
         if self.frames <= 3:
             self._start, self._colours = frame.seconds, _colours(photo.pixels)
-        owners, ended = self._tracker.update(found, self._size, frame.seconds)
+        owners, ended = self._tracker.step(found, self._size, frame.seconds)
         for index, (track, weight) in enumerate(zip(owners, visibility(found, self._size).tolist(), strict=True)):
             if track and weight > 1.05 * self._best.get(track, (0,))[0]:
                 self._best[track] = (

@@ -33,7 +33,9 @@ def initial_model(photos: Sequence[LabelledPhoto], settings: Settings) -> Model:
     if isinstance(config, EdgeConfig):
         if earlier and "pruned" in earlier.info.trained_on:  # a new level would not fit its narrowed layers
             info = replace(info, preprocess=replace(info.preprocess, strides=config.strides))
-        config = replace(config, slots=int(info.slots.max()) + 1, strides=info.preprocess.strides)
+        config = replace(
+            config, slots=int(info.slots.max()) + 1, strides=info.preprocess.strides, points=len(info.point_names)
+        )
     sizes = [sides(photo.truth.boxes) * info.preprocess.photo_size / max(photo.width, photo.height) for photo in photos]
     config = config.fitted_to(np.concatenate(sizes))
     torch.manual_seed(settings.seed)
@@ -70,10 +72,11 @@ def _inheriting(model: Model, earlier: Model) -> Model:
         slot: old_slots.get(object_class.role == "part", 0)
         for object_class, slot in zip(new_classes, model.info.slots, strict=True)
     }
-    had = old.prediction_layers(range(len(old_classes)), range(earlier.info.slots.max() + 1))
+    had = old.prediction_layers(range(len(old_classes)), range(earlier.info.slots.max() + 1), earlier.info.point_names)
     needs = model.network.prediction_layers(
         [by_name.get(object_class.name, by_meaning.get(object_class.meaning)) for object_class in new_classes],
         [slots[at] for at in sorted(slots)],
+        model.info.point_names,
     )
 
     new_layers, old_layers, old_widths = dict(model.network.named_modules()), dict(old.named_modules()), widths(old)

@@ -1,9 +1,11 @@
 """What a user can choose about training."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from crabsight.core.errors import CrabsightError
 from crabsight.models.families import FAMILIES, configure
@@ -34,11 +36,22 @@ class Settings:
     batch_size: int | None = None  # this and the next are by default the recipe's
     learning_rate: float | None = None
     mixed_precision: bool = True  # bfloat16, on hardware that has it
+    # These four replace those of the recipe's `Augmentation`.
+    flip: bool | None = None
+    rotation: float | None = None
+    scale: Sequence[float] | None = None
+    colour: float | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "minutes", "steps", "batch_size", "learning_rate")
         if not 0 <= self.seed < 2**63:
             raise CrabsightError(f"--seed is {self.seed}. Give a whole number from 0 up.")
+        if self.rotation is not None and not 0 <= self.rotation <= 180:
+            raise CrabsightError(f"--rotation is {self.rotation}. Give degrees from 0 to 180.")
+        if self.scale is not None and not (len(self.scale) == 2 and 0.1 <= self.scale[0] <= self.scale[1] <= 10):
+            raise CrabsightError("--scale needs the least and the greatest zoom, from 0.1 to 10, such as 0.8,1.2.")
+        if self.colour is not None and not 0 <= self.colour <= 1:
+            raise CrabsightError(f"--colour is {self.colour}. Give a strength from 0 to 1.")
         family, fresh = self.config.family, self.origin in FRESH_STARTS
         step = self.config.size_step
         if self.input_size is not None and (self.input_size % step or not 128 <= self.input_size <= 2048):
@@ -92,11 +105,12 @@ class Settings:
 
     @cached_property
     def recipe(self) -> Recipe:
-        chosen = {name: getattr(self, name) for name in ("input_size", "batch_size", "learning_rate", "steps")}
-        return replace(
-            FAMILIES[self.config.family].recipes[self.preset],
-            **{name: value for name, value in chosen.items() if value},
+        recipe = FAMILIES[self.config.family].recipes[self.preset]
+        augmentation = _overridden(
+            recipe.augmentation, flip=self.flip, rotation=self.rotation, scales=self.scale, colour=self.colour
         )
+        chosen = {name: getattr(self, name) for name in ("input_size", "batch_size", "learning_rate", "steps")}
+        return _overridden(recipe, augmentation=augmentation, **chosen)
 
     @property
     def seconds(self) -> float | None:
@@ -113,3 +127,11 @@ def require_positive(settings: object, *names: str) -> None:
     for name in names:
         if (value := getattr(settings, name)) is not None and not 0 < value < 1e9:
             raise CrabsightError(f"--{name.replace('_', '-')} is {value}. Give a number above 0.")
+
+
+def _overridden(defaults: Any, **given: Any) -> Any:
+    return replace(defaults, **{name: value for name, value in given.items() if value is not None})
+
+
+def as_names(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)

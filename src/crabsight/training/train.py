@@ -3,12 +3,11 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from crabsight.core.errors import log
 from crabsight.core.files import PathLike, as_paths
@@ -16,6 +15,7 @@ from crabsight.core.report import Section
 from crabsight.data.audit import load_checked
 from crabsight.data.reader import Reading
 from crabsight.data.stratify import set_validation_aside
+from crabsight.evaluation.metrics import EvaluationSummary
 from crabsight.exporting.export import export_checked
 from crabsight.exporting.report import report_run
 from crabsight.models.families import build_described, describe
@@ -30,24 +30,64 @@ from crabsight.training.data.dataset import load_samples
 from crabsight.training.initialise import initial_model
 from crabsight.training.input_size import seen_sizes
 from crabsight.training.loop import Progress, TrainLoop
-from crabsight.training.settings import FRESH_STARTS, Settings
+from crabsight.training.settings import FRESH_STARTS, Settings, as_names
 
 
 def train(
     data: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
+    model: str | None = None,
+    switches: Mapping[str, str] | None = None,
+    preset: str = "default",
+    start: PathLike | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    classes: str | Sequence[str] = (),
+    roles: Mapping[str, str] | None = None,
+    input_size: int | None = None,
+    backbone: str | None = None,
+    backbone_file: PathLike | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    mixed_precision: bool = True,
+    flip: bool | None = None,
+    rotation: float | None = None,
+    scale: float | Sequence[float] | None = None,
+    colour: float | None = None,
     reading: Reading | None = None,
     started: float | None = None,
     on_progress: Callable[[Progress], None] | None = None,
-    **options: Any,
-) -> dict[str, Any]:
+) -> EvaluationSummary | None:
     """Train into the folder `out`, or resume there, and return the validation figures of its model.onnx.
 
-    `options` are the fields of `Settings`. `started` is the `time.monotonic()` from which its minutes count.
+    The options are those of docs/training.md, with `start` for --from.
+    `started` is the `time.monotonic()` from which its minutes count.
     Under torchrun, only the first process returns the figures.
     """
-    started, settings, reading = started or time.monotonic(), Settings(**options), reading or Reading()
+    started, reading = started or time.monotonic(), reading or Reading()
+    settings = Settings(
+        model=model,
+        switches=dict(switches or {}),
+        preset=preset,
+        start=None if start is None else str(start),
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        classes=as_names(classes),
+        roles=dict(roles or {}),
+        input_size=input_size,
+        backbone=backbone,
+        backbone_file=None if backbone_file is None else str(backbone_file),
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        mixed_precision=mixed_precision,
+        flip=flip,
+        rotation=rotation,
+        scale=(scale, scale) if isinstance(scale, int | float) else scale,
+        colour=colour,
+    )
     run, parent = RunFolder(Path(out)), RunFolder(Path(settings.origin))
     with distributed.process_group():
         if is_main := distributed.is_main_process():
@@ -55,12 +95,12 @@ def train(
         checked = load_checked(data, reading).only(settings.classes)
         earlier_split = parent.read()["split"] if parent.description.exists() else {}
         photos = RunPhotos(*set_validation_aside(checked, earlier_split), as_paths(data), reading)
-        model, budget = train_weights(run, photos, settings, started, on_progress)
+        trained, budget = train_weights(run, photos, settings, started, on_progress)
     if not is_main:
-        return {}
+        return None
 
     log.info("Exporting, and checking each precision against the trained network.")
-    exported = export_checked(model, budget.calibration, budget.validation, run.model)
+    exported = export_checked(trained, budget.calibration, budget.validation, run.model)
     notes = []
     if not all(checked.groups.identified):
         notes.append(Section("Split", "Animal identity is unknown for some photos, so an animal may be on both sides."))

@@ -1,7 +1,7 @@
 """The models on offer, and detection in one photo."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from threading import BoundedSemaphore
@@ -72,7 +72,7 @@ def inspect_routes(models: Models) -> APIRouter:
     @router.post("/detect")
     def detect(
         file: UploadFile, model: str | None = None, min_score: Annotated[float | None, Query(ge=0, le=1)] = None
-    ) -> dict[str, Any]:
+    ) -> Mapping[str, Any]:
         """A detect record, in pixels of the upright photo. `min_score` is by default the model's threshold."""
         detector = models.detector(model)
         with decoding:

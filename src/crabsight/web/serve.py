@@ -7,7 +7,6 @@ import sys
 import webbrowser
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 
+import crabsight
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths
 from crabsight.web.guard import Guard, is_loopback, refusal_response
@@ -32,7 +32,7 @@ def serve(
     host: str = "127.0.0.1",
     *,
     home: PathLike | None = None,
-    models: Sequence[PathLike] = (),
+    models: PathLike | Sequence[PathLike] = (),
     monitor: PathLike | None = None,
     open_browser: bool = False,
 ) -> None:
@@ -75,7 +75,7 @@ def serve(
 @contextmanager
 def application(home: Path, given: Sequence[Path], watch: Watch, phone_link: str | None) -> Iterator[FastAPI]:
     # FastAPI's own documentation pages load their scripts from the internet.
-    app = FastAPI(title="crabsight", version=version("crabsight"), docs_url=None, redoc_url=None)
+    app = FastAPI(title="crabsight", version=crabsight.__version__, docs_url=None, redoc_url=None)
 
     @app.get("/api/about", tags=["detect"])
     def about() -> dict[str, Any]:

@@ -121,9 +121,9 @@ def _megabytes_for(name: str) -> int:
 
 
 def _totals(result: Survey) -> dict[str, Any]:
-    return {"totals": {name: result[name] for name in _TOTALS}}
+    return {"totals": {name: value for name, value in result.items() if name in _TOTALS}}
 
 
 def _in_words(result: Survey, language: str) -> dict[str, Any]:
     parts = {"findings": findings, "cautions": cautions, "table": count_table}
-    return result | {name: part(result, language) for name, part in parts.items()}
+    return dict(result) | {name: part(result, language) for name, part in parts.items()}

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from typing import TypedDict
 
 from pymodbus.client import ModbusTcpClient
 from pymodbus.exceptions import ModbusException
@@ -14,9 +14,25 @@ from crabsight.conveyor.protocols.interface import SEXES, STATES, STATUSES
 from crabsight.core.errors import log
 
 
+class PlcResult(TypedDict):
+    id: int
+    trigger: int
+    more: int
+    gate: int
+    age_ms: int
+    delay_ms: int
+    status: str
+    x_mm: float
+    y_mm: float
+    heading_deg: float | None
+    sex: str | None
+    size_mm: float
+    read_at: float  # `time.monotonic()`
+
+
 def simulate_plc(
     port: int = 502, host: str = "127.0.0.1", *, trigger_every: float | None = None, scan: float = 0.01
-) -> Iterator[dict[str, Any] | None]:
+) -> Iterator[PlcResult | None]:
     """Yield once a scan: the result that was read and acknowledged, or None. It reconnects by itself."""
     logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
     state, trigger, next_trigger = "", 0, 0.0
@@ -31,7 +47,7 @@ def simulate_plc(
                 values = registers.decode(block.registers)
                 now = STATES[values["state"]]
                 if values["id"]:
-                    result = _readable(values) | {"read_at": round(time.monotonic(), 4)}
+                    result = _readable(values)
                     client.write_register(registers.ACKNOWLEDGE, values["id"])
                 elif trigger_every and time.monotonic() >= next_trigger:
                     trigger, next_trigger = (
@@ -48,13 +64,19 @@ def simulate_plc(
             time.sleep(0 if result else 0.3 if now == "not answering" else scan)
 
 
-def _readable(values: dict[str, int]) -> dict[str, Any]:
+def _readable(values: dict[str, int]) -> PlcResult:
     return {
-        **{name: values[name] for name in ("id", "trigger", "more", "gate", "age_ms", "delay_ms")},
+        "id": values["id"],
+        "trigger": values["trigger"],
+        "more": values["more"],
+        "gate": values["gate"],
+        "age_ms": values["age_ms"],
+        "delay_ms": values["delay_ms"],
         "status": STATUSES[values["status"]],
         "x_mm": values["x"] / 100,
         "y_mm": values["y"] / 100,
         "heading_deg": values["heading"] / 100 if values["heading_valid"] else None,
         "sex": SEXES[values["sex"]],
         "size_mm": values["size"] / 100,
+        "read_at": round(time.monotonic(), 4),
     }

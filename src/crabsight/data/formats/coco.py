@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from crabsight.core.arrays import Array
-from crabsight.core.classes import POINT_NAMES
 from crabsight.core.files import write_file
 from crabsight.core.geometry import bounding_box
 from crabsight.data.formats.raw import (
@@ -26,6 +25,7 @@ from crabsight.data.formats.raw import (
 )
 from crabsight.data.formats.writing import copy_photos, short_name
 from crabsight.data.labels import LabelledObject, LabelledPhoto, class_names
+from crabsight.data.roles import infer_classes
 
 
 def read_coco(file: LabelFile) -> list[RawAnnotation]:
@@ -83,7 +83,7 @@ def _outline(annotation: dict[str, Any]) -> Array:
 
 def write_coco(photos: Sequence[LabelledPhoto], names: Sequence[str]) -> str:
     """Each photo's `name` becomes its file_name."""
-    with_points = {shape.label for photo in photos for shape in photo.objects if shape.points}
+    point_names = {object_class.name: object_class.points for object_class in infer_classes(photos)}
     images, annotations = [], list[dict[str, Any]]()
     for image_id, photo in enumerate(photos, 1):
         images.append({"id": image_id, "file_name": photo.name, "width": photo.width, "height": photo.height})
@@ -95,12 +95,16 @@ def write_coco(photos: Sequence[LabelledPhoto], names: Sequence[str]) -> str:
                 | {"bbox": np.round([x0, y0, x1 - x0, y1 - y0], 3).tolist(), "area": round((x1 - x0) * (y1 - y0), 3)}
                 | {"iscrowd": 0, "segmentation": [] if shape.is_box else [shape.outline.ravel().round(3).tolist()]}
             )
-            if shape.label in with_points:
-                annotations[-1] |= {"keypoints": point_rows(shape).ravel().tolist(), "num_keypoints": len(shape.points)}
+            if point_names[shape.label]:
+                annotations[-1] |= {
+                    "keypoints": point_rows(shape, point_names[shape.label]).ravel().tolist(),
+                    "num_keypoints": len(shape.points),
+                }
             if shape.group is not None:
                 annotations[-1]["group_id"] = shape.group
     categories = [
-        {"id": index, "name": name, "supercategory": ""} | ({"keypoints": POINT_NAMES} if name in with_points else {})
+        {"id": index, "name": name, "supercategory": ""}
+        | ({"keypoints": point_names[name], "skeleton": []} if point_names.get(name) else {})
         for index, name in enumerate(names, 1)
     ]
     return json.dumps({"info": {}, "images": images, "annotations": annotations, "categories": categories})

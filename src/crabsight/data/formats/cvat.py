@@ -1,24 +1,33 @@
 """CVAT XML ("CVAT for images 1.1")."""
 
-from xml.etree.ElementTree import Element
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
 from crabsight.core.arrays import Array
+from crabsight.core.files import write_file
 from crabsight.core.geometry import ellipse
 from crabsight.data.formats.raw import (
+    OWNER_KEY,
     LabelFile,
     LabelFormat,
+    LoosePoint,
     MalformedError,
     RawAnnotation,
     at,
     class_name,
     number,
+    point_name,
     recorded_size,
     turned,
     vertices,
 )
-from crabsight.data.labels import LabelledObject
+from crabsight.data.formats.writing import copy_photos, group_numbers
+from crabsight.data.labels import LabelledObject, LabelledPhoto
+
+_EDGES = ("xtl", "ytl", "xbr", "ybr")
 
 
 def read_cvat(file: LabelFile) -> list[RawAnnotation]:
@@ -37,15 +46,17 @@ def read_cvat(file: LabelFile) -> list[RawAnnotation]:
     return annotations
 
 
-def _add(raw: RawAnnotation, element: Element, group: str | None) -> None:
+def _add(raw: RawAnnotation, element: Element, group: str | None, skeleton: str | None = None) -> None:
     if element.get("outside") == "1" or element.tag in {"tag", "attribute"}:
         return
+    label, outlines = class_name(element.attrib["label"]), _outlines(element)
     if element.tag == "skeleton":
         for point in element:
-            _add(raw, point, group)
-        return
-    label = class_name(element.attrib["label"])
-    if outlines := _outlines(element):
+            _add(raw, point, group, label)
+    elif element.tag == "points":
+        owner = element.findtext(f"attribute[@name='{OWNER_KEY}']", skeleton)
+        raw.loose_points += [LoosePoint(point_name(label), outline[0], group, owner) for outline in outlines]
+    elif outlines:
         raw.shapes += [LabelledObject(label, outline, group=group) for outline in outlines]
     else:
         raw.skipped.append(f"{element.tag} {label!r}")
@@ -59,7 +70,7 @@ def _outlines(element: Element) -> list[Array]:
     listed = element.get("points", "").replace(";", ",").split(",")
     match element.tag:
         case "box":
-            return [turned(pairs("xtl", "ytl", "xbr", "ybr"), degrees)]
+            return [turned(pairs(*_EDGES), degrees)]
         case "ellipse":
             centre, radii = pairs("cx", "cy", "rx", "ry")
             return [turned(ellipse(np.concatenate([centre - radii, centre + radii])), degrees)]
@@ -72,8 +83,38 @@ def _outlines(element: Element) -> list[Array]:
     return []
 
 
+def write_cvat(photos: Sequence[LabelledPhoto]) -> str:
+    """Each photo's `name` becomes its image's."""
+    root = Element("annotations")
+    SubElement(root, "version").text = "1.1"
+    for index, photo in enumerate(photos):
+        image = SubElement(
+            root, "image", id=str(index), name=photo.name, width=str(photo.width), height=str(photo.height)
+        )
+        for shape, group in zip(photo.objects, group_numbers(photo), strict=True):
+            common = {"occluded": "0"} | ({"group_id": str(group)} if group else {})
+            if shape.is_box:
+                edges = {name: f"{value:.3f}" for name, value in zip(_EDGES, shape.box, strict=True)}
+                SubElement(image, "box", common | edges, label=shape.label)
+            else:
+                SubElement(image, "polygon", common, label=shape.label, points=_point_list(shape.outline))
+            for name, place in shape.points.items():
+                point = SubElement(image, "points", common, label=name, points=_point_list([place]))
+                SubElement(point, "attribute", name=OWNER_KEY).text = shape.label
+    indent(root)
+    return tostring(root, encoding="unicode") + "\n"
+
+
+def _point_list(points: Iterable[Iterable[float]]) -> str:
+    return ";".join(f"{x:.3f},{y:.3f}" for x, y in points)
+
+
+def _write_dataset(photos: Sequence[LabelledPhoto], out: Path) -> None:
+    write_file(out / "annotations.xml", write_cvat(copy_photos(photos, out / "images")))
+
+
 def _recognises(file: LabelFile) -> bool:
     return file.document.tag == "annotations"
 
 
-CVAT = LabelFormat("CVAT", ".xml", _recognises, read_cvat)
+CVAT = LabelFormat("CVAT", ".xml", _recognises, read_cvat, _write_dataset)

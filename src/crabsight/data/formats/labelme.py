@@ -11,17 +11,21 @@ import numpy as np
 from crabsight.core.arrays import Array
 from crabsight.core.files import write_file
 from crabsight.core.geometry import bounding_box, ellipse
+from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.data.formats.raw import (
+    OWNER_KEY,
     LabelFile,
     LabelFormat,
+    LoosePoint,
     MalformedError,
     RawAnnotation,
     at,
     class_name,
+    point_name,
     recorded_size,
     vertices,
 )
-from crabsight.data.formats.writing import copy_photos
+from crabsight.data.formats.writing import copy_photos, group_numbers
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 
 UNCHECKED_FLAG = "unchecked"  # Labelme shows a flag as a box to untick
@@ -42,11 +46,13 @@ def read_labelme(file: LabelFile) -> list[RawAnnotation]:
         with at(f"shape {index}"):
             label, kind = class_name(shape["label"]), (shape.get("shape_type") or "polygon").strip().lower()
             outline = _outline(kind, vertices([value for x, y in shape["points"] for value in (x, y)]))
-            group = shape.get("group_id")
+            group = None if shape.get("group_id") in (None, "") else str(shape["group_id"])
             if outline is None:
                 raw.skipped.append(f"{kind} {label!r}")
+            elif kind == "point":
+                raw.loose_points.append(LoosePoint(point_name(label), outline[0], group, shape.get(OWNER_KEY)))
             else:
-                raw.shapes.append(LabelledObject(label, outline, group=None if group in (None, "") else str(group)))
+                raw.shapes.append(LabelledObject(label, outline, group=group))
     return [raw]
 
 
@@ -72,14 +78,12 @@ def save_labelme(photo: LabelledPhoto, beside: Path) -> None:
 
 
 def write_labelme(photo: LabelledPhoto, photo_name: str) -> str:
-    """A point belongs to the smallest shape of its group, so an object that has points is always given one."""
-    numbers: dict[object, int] = {}
     shapes = []
-    for shape in photo.objects:
-        key = shape.group if shape.group is not None else shape if shape.points else None
-        group = None if key is None else numbers.setdefault(key, len(numbers) + 1)
+    for shape, group in zip(photo.objects, group_numbers(photo), strict=True):
         shapes.append(_shape(shape.label, "rectangle" if shape.is_box else "polygon", shape.outline, group))
-        shapes += [_shape(name, "point", np.array([point]), group) for name, point in shape.points.items()]
+        for name, point in shape.points.items():
+            owner = {} if name in TAIL_POINTS else {OWNER_KEY: shape.label}  # Labelme keeps keys that it does not know
+            shapes.append(_shape(name, "point", np.array([point]), group) | owner)
     photo_fields = {"imagePath": photo_name, "imageData": None, "imageHeight": photo.height, "imageWidth": photo.width}
     flags = {UNCHECKED_FLAG: True} if photo.unchecked else {}
     # Escaped to ASCII, because some Labelme versions read files in the Windows code page.

@@ -10,13 +10,25 @@ from typing import Any
 import numpy as np
 
 from crabsight.core.arrays import Array
-from crabsight.core.classes import POINT_NAMES
 from crabsight.core.geometry import corners, rotation
 from crabsight.data.labels import LabelledObject, LabelledPhoto
+
+OWNER_KEY = "point_of"  # in the files that crabsight writes, names the class that a loose point belongs to
+_POINT_SPELLINGS = {"hinge": "hinge", "脐根": "hinge", "尾根": "hinge", "tip": "tip", "脐尖": "tip", "尾尖": "tip"}
 
 
 class MalformedError(Exception):
     """A label file breaks its format. The message says where and how; the reader adds the file and the remedy."""
+
+
+@dataclass(frozen=True, eq=False)
+class LoosePoint:
+    """A key point that its format stores apart from its object."""
+
+    name: str
+    place: Array  # x, y
+    group: str | None = None
+    owner: str | None = None  # the class of its object, if the file says
 
 
 @dataclass(eq=False)
@@ -24,7 +36,8 @@ class RawAnnotation:
     file: Path
     photo_name: str  # as recorded, perhaps a Windows path; may be empty
     size: tuple[float, float] | None = None  # the photo's width and height as recorded
-    shapes: list[LabelledObject] = field(default_factory=list)  # a loose point has an outline of one vertex
+    shapes: list[LabelledObject] = field(default_factory=list)
+    loose_points: list[LoosePoint] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # shapes of kinds that a detector cannot use
     normalised: bool = False  # coordinates are fractions of the photo's sides
     shared: bool = False  # the file describes many photos
@@ -36,7 +49,7 @@ class RawAnnotation:
 class ClassList:
     file: Path
     names: dict[int, str]
-    point_names: tuple[str, ...] = ()
+    point_names: dict[int, tuple[str, ...]] = field(default_factory=dict)  # of each class
 
 
 @contextmanager
@@ -74,6 +87,11 @@ def class_name(value: Any) -> str:
     return name
 
 
+def point_name(value: Any) -> str:
+    name = " ".join(str(value).split())
+    return _POINT_SPELLINGS.get(name.casefold(), name)
+
+
 def recorded_size(width: Any, height: Any) -> tuple[float, float] | None:
     """None when it is missing or 0, as LabelImg leaves it for some photos."""
     size = number(width or 0), number(height or 0)
@@ -95,9 +113,9 @@ def visible_points(names: Sequence[str], rows: Array) -> dict[str, tuple[float, 
     return {name: (x, y) for name, (x, y), keep in zip(names, rows[:, :2].tolist(), shown, strict=True) if keep}
 
 
-def point_rows(labelled: LabelledObject) -> Array:
-    """The hinge and the tip as keypoint rows of x, y and visibility."""
-    return np.array([(*labelled.points[name], 2) if name in labelled.points else (0, 0, 0) for name in POINT_NAMES])
+def point_rows(labelled: LabelledObject, names: Sequence[str]) -> Array:
+    """Keypoint rows of x, y and visibility."""
+    return np.array([(*labelled.points[name], 2) if name in labelled.points else (0, 0, 0) for name in names])
 
 
 @dataclass(frozen=True)

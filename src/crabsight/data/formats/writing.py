@@ -28,6 +28,13 @@ def short_name(split: str) -> str:
 def warn_of_loss(holder: str, photos: Sequence[LabelledPhoto], *, polygons: bool, points: bool) -> None:
     objects = [shape for photo in photos for shape in photo.objects]
     if polygons and (count := sum(not shape.is_box for shape in objects)):
-        log.warning(f"{holder} holds no polygons, so {count} became boxes. Labelme and COCO keep them.")
+        log.warning(f"{holder} holds no polygons, so {count} became boxes. Labelme, COCO and CVAT keep them.")
     if points and (count := sum(len(shape.points) for shape in objects)):
-        log.warning(f"{holder} holds no points, so {count} are left out. Labelme, YOLO and COCO keep them.")
+        log.warning(f"{holder} holds no points, so {count} are left out. Every other format keeps them.")
+
+
+def group_numbers(photo: LabelledPhoto) -> list[int | None]:
+    """Each object's group, from 1. One that has points always gets a group, which ties them to it."""
+    numbers: dict[object, int] = {}
+    keys = (shape if shape.group is None and shape.points else shape.group for shape in photo.objects)
+    return [None if key is None else numbers.setdefault(key, len(numbers) + 1) for key in keys]

@@ -14,7 +14,8 @@ def edge_loss(inputs: LossInputs, logits: Tensor, offsets: Tensor) -> dict[str, 
     """Class, box and point losses, each per unit of assigned score."""
     cells, classes, boxes, slack = inputs.cells, inputs.classes, inputs.boxes, inputs.slack
     slots = torch.as_tensor(inputs.slots, device=logits.device)[classes]
-    shapes = cells[:, None, None, :2] + offsets.unflatten(3, (4, 2)) * cells[:, None, None, 2:]  # (b, cell, slot, 4, 2)
+    # (batch, cells, slots, 2 + points, 2)
+    shapes = cells[:, None, None, :2] + offsets.unflatten(3, (-1, 2)) * cells[:, None, None, 2:]
 
     # (batch, objects, cells). An object smaller than a cell still reaches the nearest ones.
     centres, half_sides = (boxes[..., :2] + boxes[..., 2:]) / 2, (boxes[..., 2:] - boxes[..., :2]) / 2
@@ -49,8 +50,9 @@ def edge_loss(inputs: LossInputs, logits: Tensor, offsets: Tensor) -> dict[str, 
         box_error = 1 - iou_giou(box, true_box)[1] + (box - true_box).abs().mean(dim=1) / size
         box_loss = box_loss + (weight * inputs.trust[image, row] * box_error).sum()
         true_points = inputs.points[image, row]
+        labelled_points = true_points[..., 0].isfinite().sum(dim=1).clamp(min=2)
         point_error = (shape[:, 2:] - true_points.nan_to_num()).abs() * true_points.isfinite()
-        point_loss = point_loss + (weight * point_error.sum(dim=(1, 2)) / (2 * size)).sum()
+        point_loss = point_loss + (weight * point_error.sum(dim=(1, 2)) / (labelled_points * size)).sum()
 
     # Quality focal loss (Li et al., 2020), except on barely visible objects, for their own class.
     class_error = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none") * (scores - wanted).square()

@@ -5,7 +5,7 @@ spends its few steps on animals rather than on background.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise, product
 from typing import TypeAlias
 
@@ -24,6 +24,7 @@ from crabsight.core.geometry import (
     transform,
     warp,
 )
+from crabsight.core.keypoints import mirror_indices
 from crabsight.models.recipes import Augmentation
 from crabsight.runtime.model_info import ModelInfo, RoiRefinement
 from crabsight.training.data.dataset import Sample
@@ -42,7 +43,7 @@ class Targets:
 
     classes: Array  # (n,)
     boxes: Array  # (n, 4), cut to the view
-    points: Array  # (n, 2, 2), NaN where unlabelled or out of view
+    points: Array  # (n, points, 2), NaN where unlabelled or out of view
     trust: Array  # (n,) 0 to 1: how exact the box is
     slack: Array  # (n,) pixels by which each side of the box may be off without cost
     ignored: Array  # (n,) bool: too little shows to call it either an object or background
@@ -69,6 +70,11 @@ class Augmenter:
     def __init__(self, samples: Sequence[Sample], info: ModelInfo, augmentation: Augmentation) -> None:
         self._samples, self._augmentation = samples, augmentation
         self._preprocess = preprocess = info.preprocess
+        # In a mirror, left and right swap. A point without its twin is then unlabelled, but a class cannot be.
+        self._class_twins, self._point_twins = (
+            np.array(mirror_indices(names)) for names in (info.class_names, info.point_names)
+        )
+        self._flips = augmentation.flip and self._class_twins.min() >= 0
         tile = preprocess.roi.size if preprocess.roi else 64
         cropped = tile * max(2, min(preprocess.input_size, 320) // tile)
         self.canvas_size = preprocess.input_size if preprocess.square else cropped
@@ -146,14 +152,14 @@ class Augmenter:
     def _random_view(self, sample: Sample, rng: np.random.Generator) -> Array:
         """The (2, 2) part of a map from the sample to a whole view."""
         zoom = np.exp(rng.uniform(*np.log(self._augmentation.scales)))
-        return zoom * self._preprocess.photo_size / max(sample.pixels.shape) * _random_pose(_SQUARE_SHARE, rng)
+        return zoom * self._preprocess.photo_size / max(sample.pixels.shape) * self._random_pose(_SQUARE_SHARE, rng)
 
     def _close_ups(self, canvas: Pixels, roi: RoiRefinement, rng: np.random.Generator) -> Targets:
         """Crops as the second look takes them, off by as much as a first guess can be."""
         side, parts = roi.size, []
         for x0, y0 in product(range(0, self.canvas_size, side), repeat=2):
             sample, row = self._pick(self._any_part, rng)
-            pose = _random_pose(_SQUARE_SHARE_OF_BOXES if sample.guessed[row] else _SQUARE_SHARE, rng)
+            pose = self._random_pose(_SQUARE_SHARE_OF_BOXES if sample.guessed[row] else _SQUARE_SHARE, rng)
             box = bounding_box(sample.outlines[row] @ pose.T)
             focus = np.linalg.solve(pose, centres(box))
             scale = side / roi.context / max(sides(box).max(), 1) * np.exp(rng.normal(0, 0.13))
@@ -172,7 +178,19 @@ class Augmenter:
         x0, y0, x1, y1 = window.tolist()
         view = warp(np.asarray(sample.pixels), matrix, x1 - x0, y1 - y0)
         canvas[y0:y1, x0:x1] = distort(view, self._augmentation, rng)
+        if np.linalg.det(matrix[:, :2]) < 0:
+            twins = np.where((self._point_twins < 0)[:, None], np.nan, sample.points[:, self._point_twins])
+            sample = replace(sample, classes=self._class_twins[sample.classes], points=twins)
         return move_labels(sample, matrix + np.array([[0, 0, x0], [0, 0, y0]]), window)
+
+    def _random_pose(self, square_share: float, rng: np.random.Generator) -> Array:
+        """A (2, 2) turn, with a flip half of the time and a slight stretch, as far as the augmentation allows."""
+        limit, (smallest, largest) = self._augmentation.rotation, self._augmentation.scales
+        degrees = rng.uniform(-limit, limit)
+        if rng.random() < square_share:
+            degrees = np.clip(90 * round(degrees / 90) + rng.normal(0, 2), -limit, limit)
+        stretch = np.exp(rng.normal(0, 0.04)) if smallest < largest else 1
+        return rotation(degrees) @ np.diag([stretch * rng.choice([-1, 1]) if self._flips else stretch, 1 / stretch])
 
     def _pick(self, cumulative_weights: Array, rng: np.random.Generator) -> tuple[Sample, int]:
         at, row = self._objects[_draw(cumulative_weights, rng)]
@@ -186,13 +204,6 @@ class Augmenter:
 
 def _draw(cumulative_weights: Array, rng: np.random.Generator) -> int:
     return int(cumulative_weights.searchsorted(rng.random() * cumulative_weights[-1], "right"))
-
-
-def _random_pose(square_share: float, rng: np.random.Generator) -> Array:
-    """A (2, 2) turn, with a flip half of the time and a slight stretch."""
-    degrees = 90 * rng.integers(4) + rng.normal(0, 2) if rng.random() < square_share else rng.uniform(0, 360)
-    stretch = np.exp(rng.normal(0, 0.04))
-    return rotation(degrees) @ np.diag([stretch * rng.choice([-1, 1]), 1 / stretch])
 
 
 def move_labels(sample: Sample, matrix: Array, window: Array) -> Targets:

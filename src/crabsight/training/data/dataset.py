@@ -42,7 +42,7 @@ class Sample:
     is_part: Array  # (n,) bool
     outlines: Array  # (n, 32, 2)
     guessed: Array  # (n,) bool: the label was a box, so its outline is a guess
-    points: Array  # (n, 2, 2), NaN where unlabelled
+    points: Array  # (n, points, 2), NaN where unlabelled
 
 
 @contextmanager
@@ -64,7 +64,7 @@ def load_samples(photos: Sequence[LabelledPhoto], info: ModelInfo, cache: Path) 
                     is_part=np.isin(labelled.truth.labels, info.part_names),
                     outlines=outlines * photo.reduction,
                     guessed=np.array([shape.is_box for shape in labelled.objects], bool),
-                    points=labelled.truth.points * photo.reduction,
+                    points=labelled.truth.points_named(info.point_names) * photo.reduction,
                 )
                 samples.append(sample)
         yield samples

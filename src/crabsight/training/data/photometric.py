@@ -10,15 +10,22 @@ _LEVELS = np.arange(256, dtype=np.float32)
 
 
 def distort(pixels: Pixels, augmentation: Augmentation, rng: np.random.Generator) -> Pixels:
+    original = pixels
     for change, probability in (
         (shift_hue_and_saturation, augmentation.hue_and_saturation),
         (relight, augmentation.lighting),
+    ):
+        if rng.random() < probability:
+            pixels = change(pixels, rng)
+    if augmentation.colour < 1:
+        pixels = cv2.addWeighted(pixels, augmentation.colour, original, 1 - augmentation.colour, 0)
+    for change, probability in (
         (add_glare, augmentation.glare),
         (blur, augmentation.blur),
         (add_gaussian_noise, augmentation.gaussian_noise),
         (add_impulse_noise, augmentation.impulse_noise),
     ):
-        if probability and rng.random() < probability:
+        if rng.random() < probability:
             pixels = change(pixels, rng)
     return pixels
 

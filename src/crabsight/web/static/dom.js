@@ -1,7 +1,7 @@
 // Building the page. Text only ever goes in as text nodes, so no name can become markup.
 import { say } from "./words.js";
 
-const SVG_TAGS = new Set(["svg", "g", "image", "rect", "path", "circle", "text", "polyline"]);
+const SVG_TAGS = new Set(["svg", "g", "image", "rect", "path", "circle", "text", "polyline", "title"]);
 
 export function el(tag, attributes = {}, ...children) {
   const node = SVG_TAGS.has(tag)

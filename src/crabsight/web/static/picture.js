@@ -75,7 +75,11 @@ function mark({ label, score, box: [x0, y0, x1, y1], points, uncertain }, classe
     { class: "detection" },
     el("rect", { x: x0, y: y0, width: x1 - x0, height: y1 - y0, stroke: colour }),
     points?.hinge && points.tip && el("path", { d: arrow(points.hinge, points.tip), stroke: colour }),
-    points?.hinge && el("circle", { cx: points.hinge[0], cy: points.hinge[1], r: 5 * pixel, fill: "#ff3c3c" }),
+    Object.entries(points ?? {})
+      .filter(([name]) => name !== "tip" || !points.hinge)
+      .map(([name, [cx, cy]]) =>
+        el("circle", { cx, cy, r: 5 * pixel, fill: name === "hinge" ? "#ff3c3c" : colour }, el("title", {}, name)),
+      ),
     fill(text, `${className(label)}${uncertain ? "?" : ""} ${score.toFixed(2)}`),
   );
 }

@@ -196,7 +196,6 @@ const PROBLEMS_IN_CHINESE = {
   "unchecked proposal": "这些标注由模型生成，尚未确认。请在 Labelme 中检查并取消勾选 unchecked。",
   "unlabelled photo": "此照片没有标注文件，未使用。",
   "unreadable photo": "无法读取此照片，请重新复制。",
-  "unused point": "有的点未使用：只使用名为 hinge 和 tip 的点。",
   "unused shape": "有的形状未使用：请用矩形或多边形标注。",
   "wrong size": "标注中记录的尺寸与照片不符，请重新标注或恢复原图。",
 };
