@@ -2,8 +2,8 @@
 
 usage: python benchmarks/frame_speed.py PEER_PYTHON WORK PHOTOS [--all]
 
-PHOTOS is a labelled folder. The headline times only photos with a tail, which need a close-up. Models other than the
-bundled one have random weights and so find nothing, which flatters them a little.
+PHOTOS is a labelled folder. The headline times its photos with a tail. Models other than the shipped ones
+have random weights and so find nothing, which flatters them a little.
 """
 
 import time
@@ -21,11 +21,11 @@ from peer_models import Setting, peer_parser, started_peer
 import crabsight
 from crabsight.core.classes import ObjectClass
 from crabsight.core.geometry import affine, warp
-from crabsight.core.photos import Photo, read_photo
+from crabsight.core.photos import read_photo
+from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import read_dataset
 from crabsight.evaluation.bench import time_calls
 from crabsight.exporting.export import trial_detector
-from crabsight.exporting.latency import views_seen
 from crabsight.models.families import MODELS, build
 from crabsight.models.size import multiply_adds
 from crabsight.pruning.cutting import cut
@@ -33,7 +33,6 @@ from crabsight.pruning.importance import l1
 from crabsight.runs.weights import WEIGHTS_NAME, Model
 from crabsight.runtime.backends import BACKENDS
 from crabsight.runtime.model_info import BUNDLED_FOLDER, ModelInfo, PreprocessConfig
-from crabsight.runtime.preprocess import whole_views
 
 FRAMES, ROUNDS = 32, 5
 # Within 1 AP of the peer's best, which is at 320 px.
@@ -66,7 +65,7 @@ def in_turns(timers: dict[str, Timer]) -> dict[str, list[float]]:
     return times
 
 
-def published_timers(frames: Sequence[np.ndarray]) -> dict[str, Timer]:
+def published_timers(frames: Sequence[np.ndarray], photos: Sequence[LabelledPhoto]) -> dict[str, Timer]:
     """At the sizes that their accuracy was measured at."""
     timers = {}
     for name, size, ratio, precision in (
@@ -77,16 +76,17 @@ def published_timers(frames: Sequence[np.ndarray]) -> dict[str, Timer]:
         (network := build(MODELS[name]).eval()).fold()
         info = ModelInfo((ObjectClass("crab"),), PreprocessConfig(size, size, network.config.strides, square=True))
         model = Model(cut(network, ratio, l1, uniform=True) if ratio > 1 else network, info)
-        detector = trial_detector(model, precision, whole_views(frames[0], info.preprocess)[0])
+        detector = trial_detector(model, precision, photos[:1])
         timers[f"{name} {ratio}x, {precision}, {size}"] = partial(time_calls, detector, frames[:1], 0.3)
     return timers
 
 
-def multiply_adds_a_frame(detector: crabsight.Detector, frames: Sequence[np.ndarray]) -> float:
-    """The median, over the views that the frames really need."""
-    a_pixel = sum(multiply_adds(Model.load(BUNDLED_FOLDER / WEIGHTS_NAME).network, 64).values()) / 64**2
-    pixels = [sum(view.size // 3 for view in views_seen(detector, Photo.of(frame))) for frame in frames]
-    return a_pixel * float(np.median(pixels))
+def multiply_adds_a_frame() -> float:
+    """Of a 4:3 view and one crop."""
+    model = Model.load(BUNDLED_FOLDER / WEIGHTS_NAME)
+    (proposer, reader), preprocess = model.network.cascade_stages, model.info.preprocess
+    view = 0.75 * sum(multiply_adds(proposer, preprocess.input_size).values())
+    return view + sum(multiply_adds(reader, preprocess.roi.size).values())
 
 
 def peak_multiply_adds_a_millisecond(side: int = 1024) -> float:
@@ -109,19 +109,22 @@ def main() -> None:
     cases |= {f"crabsight, {name}": (crabsight.Detector(backend=name), frames) for name in BACKENDS}
     cases |= {"crabsight, crabs half the size": (detector, halved)}
     cases |= {"crabsight, nothing in view": (detector, [np.full_like(frame, 90) for frame in frames])}
+    cases |= {"crabsight, general": (crabsight.Detector("general"), frames[:2])} if arguments.all else {}
     timers: dict[str, Timer] = {name: partial(time_calls, *case, 0.4) for name, case in cases.items()}
     with started_peer(arguments) as peer:
         timers |= {
             str(contender): peer.timer(contender, frames)
             for contender in (CONTENDERS + OTHER_SIZES if arguments.all else CONTENDERS)
         }
-        times = in_turns(timers | (published_timers(frames) if arguments.all else {}))
+        times = in_turns(
+            timers | (published_timers(frames, read_dataset(arguments.photos).photos) if arguments.all else {})
+        )
 
     medians = {name: np.median(values) for name, values in times.items()}
     best = min(medians[str(contender)] for contender in CONTENDERS)
     for name, median in medians.items():
         print(f"{name:36} {median:7.2f} ms   mean {np.mean(times[name]):7.2f}   {best / median:.2f}x")
-    work, peak = multiply_adds_a_frame(detector, frames), peak_multiply_adds_a_millisecond()
+    work, peak = multiply_adds_a_frame(), peak_multiply_adds_a_millisecond()
     share = work / medians["crabsight"] / peak
     print(f"A frame is {work / 1e6:.0f} M multiply-adds: {share:.0%} of the peak, {peak / 1e6:.0f} G a second.")
 

@@ -1,6 +1,6 @@
-"""The bundled model on spoilt copies of labelled photos, and on photos without any crab.
+"""A shipped model on spoilt copies of labelled photos, and on photos without any crab.
 
-usage: python benchmarks/robustness.py PHOTOS [CRAB_FREE_DATASET...]
+usage: python benchmarks/robustness.py PHOTOS [CRAB_FREE_DATASET...] [--model general]
 
 Of each crab-free dataset, the test split is used.
 """
@@ -46,8 +46,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("photos", type=Path)
     parser.add_argument("crab_free", type=Path, nargs="*")
+    parser.add_argument("--model")
     arguments = parser.parse_args()
-    detector, photos = crabsight.Detector(), read_dataset(arguments.photos).photos
+    detector, photos = crabsight.Detector(arguments.model), read_dataset(arguments.photos).photos
 
     def report(name: str, found: list[crabsight.Detections]) -> None:
         tail = Evaluation(photos, found, detector.info.threshold).summary()["classes"]["tail"]

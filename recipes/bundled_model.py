@@ -1,51 +1,38 @@
-"""Train the bundled model and copy it into the package.
+"""The two networks of `bundled`: the reader of crops, which `general` shares, and the proposer."""
 
-usage: python recipes/bundled_model.py GREENCRAB_TRAIN_FOLDER WORK_FOLDER
-
-Run it again with the same folders to resume. docs/model-card.md describes the result.
-"""
-
-import argparse
+import json
 import logging
-import shutil
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
-from clutter import draw_clutter
 from narrowing import narrow
+from training_set import TrainingSet
 
-import crabsight
 from crabsight.core.files import write_file
-from crabsight.core.geometry import areas, sides
-from crabsight.core.photos import encode_jpeg, read_photo
-from crabsight.data.formats.labelme import save_labelme
-from crabsight.data.labels import LabelledPhoto
-from crabsight.data.reader import Reading, read_dataset
-from crabsight.data.split_file import write_split_file
-from crabsight.exporting.onnx_graph import write_model
+from crabsight.core.geometry import box_iou
+from crabsight.core.photos import read_photo
+from crabsight.data.roles import infer_classes
+from crabsight.models.edge import Edge, EdgeConfig
+from crabsight.models.losses.edge import edge_loss
+from crabsight.models.proposer import STRIDES
 from crabsight.models.recipes import Augmentation
-from crabsight.runs.folder import RunFolder
 from crabsight.runs.weights import Model
-from crabsight.runtime.model_info import BUNDLED_FOLDER
-from crabsight.simulation.scenes import write_scenes
-from crabsight.training.data.augment import Augmenter
-from crabsight.training.data.dataset import load_samples
+from crabsight.runtime.detector import Detector
+from crabsight.runtime.model_info import ModelInfo, PreprocessConfig, RoiRefinement
+from crabsight.training.data.augment import Batch
+from crabsight.training.data.cascade import CascadeAugmenter
+from crabsight.training.hub import imagenet_weights
+from crabsight.training.loop import Progress, TrainLoop
+from crabsight.training.settings import Settings
 
-# There are only three known males, and their pale flaps are the hard case, so all of them train. Validation, which
-# here only checks INT8, is the female with the fewest photos and a few drawn crabs.
-VALIDATION_ANIMAL, DRAWN_FOR_VALIDATION = "F8", 8
-DRAWN_CRABS = [1] * 38 + [2] * 8 + [3] * 4
-EMPTY_BELTS = [0] * 24
-CLUTTERED_PHOTOS = 100
-INPUT_SIZE, GLANCE_SIZE = 192, 128
-# So few validation photos allow any threshold from 0.2 to 0.7. A higher one takes fewer other things for crabs.
-THRESHOLD = 0.56
-DENSE = {"steps": 24_000, "batch_size": 8}
-NARROW = {"steps": 5_500, "batch_size": 16, "learning_rate": 0.002}
+CONFIG = EdgeConfig(classes=4, slots=2, width=128, cascade=True)
+# A body of 1/12 of the frame has 16 px in the view, and 53 px in a JPEG that is decoded no larger than it must be.
+PREPROCESS = PreprocessConfig(192, 640, STRIDES, RoiRefinement(112, 1.25, CONFIG.strides))
+AUGMENTATION = Augmentation(scales=(0.65, 1.5), mosaic=0.25)
 
 # The layers that make some channels, the convolution that reads them, its batch norm, and how many stay. These two
 # cost much and lose little. Narrowing or dropping later blocks loses 2 to 6 AP on other animals.
@@ -55,69 +42,76 @@ NARROWINGS = [
 ]
 
 
-def write_crab_free_crop(photo: LabelledPhoto, folder: Path) -> None:
-    """The largest strip of the photo that is clear of every body and most of its legs."""
-    boxes = photo.truth.boxes
-    margin = 0.35 * sides(boxes).max()
-    (left, top), (right, bottom) = boxes[:, :2].min(axis=0) - margin, boxes[:, 2:].max(axis=0) + margin
-    width, height = photo.width, photo.height
-    strips = np.array([[0, 0, left, height], [right, 0, width, height], [0, 0, width, top], [0, bottom, width, height]])
-    x0, y0, x1, y1 = strips[areas(strips).argmax()].astype(int).tolist()
-    if min(x1 - x0, y1 - y0) >= 280:
-        write_unlabelled(read_photo(photo.path).pixels[y0:y1, x0:x1], folder / photo.path.name)
+@dataclass(frozen=True)
+class _OneStage:
+    """Stands in for an augmenter, so that the two networks can train apart."""
+
+    draw: Callable[[int, np.random.Generator, bool], Batch]
+
+    def batches(self, size: int, rng: np.random.Generator, *, mosaic: bool) -> list[Batch]:
+        return [self.draw(size, rng, mosaic)]
 
 
-def write_unlabelled(pixels: np.ndarray, path: Path) -> None:
-    write_file(path, encode_jpeg(pixels))
-    save_labelme(LabelledPhoto(path, *pixels.shape[1::-1], ()), path)
+def untrained(data: TrainingSet) -> Model:
+    torch.manual_seed(0)
+    return Model(
+        Edge(CONFIG, imagenet_weights(CONFIG.backbone, None)), ModelInfo(infer_classes(data.real()), PREPROCESS)
+    )
 
 
-def narrowed(dense: Model, photos: Sequence[LabelledPhoto], cache: Path) -> Model:
-    network = dense.network
-    with load_samples(photos, dense.info, cache) as examples:
-        images, _ = Augmenter(examples, dense.info, Augmentation()).batch(64, np.random.default_rng(0), mosaic=True)
-    backbone = network.backbone.model
-    for narrowing in NARROWINGS:
-        lost = narrow(backbone, *narrowing, lambda: network.eval()(torch.from_numpy(images)))
-        logging.info(f"{narrowing[1]} loses {lost:.1%} of its variance.")
-    return dense
+def train_reader(
+    data: TrainingSet, out: Path, steps: int, start: Path | None = None, mistakes: Path | None = None
+) -> None:
+    model = Model.load(start) if start else untrained(data)
+    with data.samples(model.info, mistakes, sharp_first=True) as samples:
+        augmenter = CascadeAugmenter(samples, model.info, AUGMENTATION)
+        if not start:
+            images = torch.from_numpy(augmenter.crops(256, np.random.default_rng(0)).images)
+            for narrowing in NARROWINGS:
+                lost = narrow(model.network.backbone.model, *narrowing, partial(model.network.eval(), images))
+                logging.info(f"{narrowing[1]} loses {lost:.1%} of its variance.")
+        settings = Settings(start="imagenet", preset="muon", batch_size=32, learning_rate=0.003, seed=steps)
+        _fit(model, _OneStage(lambda size, rng, _: augmenter.crops(size, rng)), settings, steps, out).save(out)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("work", type=Path)
-    arguments = parser.parse_args()
-    logging.basicConfig(format="%(message)s", level=logging.INFO)
-    drawn, crab_free, split_file = (arguments.work / name for name in ("drawn", "crab-free", "split.json"))
-    dense, cut, final = (RunFolder(arguments.work / name) for name in ("dense", "narrowed", "final"))
-
-    photos = read_dataset(arguments.photos).photos
-    splits = {photo.name: "valid" if photo.path.parent.name == VALIDATION_ANIMAL else "train" for photo in photos}
-    scenes = write_scenes(drawn, DRAWN_CRABS + EMPTY_BELTS, seed=1)
-    splits |= {scene.name: "valid" if index < DRAWN_FOR_VALIDATION else "train" for index, scene in enumerate(scenes)}
-    write_split_file(split_file, splits)
-    training = [photo for photo in photos if splits[photo.name] == "train"]
-    for photo in training:
-        write_crab_free_crop(photo, crab_free)
-    for index in range(CLUTTERED_PHOTOS):
-        write_unlabelled(draw_clutter(np.random.default_rng(index)), crab_free / f"clutter_{index}.jpg")
-
-    data, reading = [arguments.photos, drawn, crab_free], Reading(split_file=split_file)
-    if not dense.weights.exists():
-        crabsight.train(data, dense.path, reading=reading, start="imagenet", input_size=INPUT_SIZE, **DENSE)
-    if not cut.weights.exists():
-        narrowed(Model.load(dense.weights), training, dense.cache).save(cut.weights)
-    if not final.weights.exists():
-        crabsight.train(data, final.path, reading=reading, start=str(cut.path), input_size=INPUT_SIZE, **NARROW)
-
-    model = Model.load(final.weights)
-    info = replace(model.info, preprocess=replace(model.info.preprocess, glance_size=GLANCE_SIZE))
-    Model(model.network, info).save(final.weights)
-    exported = crabsight.export(final.path, final.model, precision="int8")
-    write_model(onnx.load(final.model), replace(exported.info, threshold=THRESHOLD), BUNDLED_FOLDER / final.model.name)
-    shutil.copyfile(final.weights, BUNDLED_FOLDER / final.weights.name)
+def train_proposer(data: TrainingSet, out: Path, steps: int) -> None:
+    """Writes a model whose reader is untrained."""
+    model = untrained(data)
+    # Photos shrunk by averaging would be smoother than a camera's frames, which the pipeline only samples.
+    with data.samples(model.info) as samples:
+        augmenter = CascadeAugmenter(samples, model.info, AUGMENTATION)
+        settings = Settings(start="scratch", preset="muon", batch_size=16, learning_rate=0.005)
+        views = _OneStage(lambda size, rng, mosaic: augmenter.views(size, rng, mosaic=mosaic))
+        proposer = _fit(replace(model, network=model.network.proposer), views, settings, steps, out)
+    model.network.proposer = proposer.network
+    model.save(out)
 
 
-if __name__ == "__main__":
-    main()
+def _fit(model: Model, augmenter: _OneStage, settings: Settings, steps: int, out: Path) -> Model:
+    return TrainLoop(augmenter, (), settings).fit(
+        model, Progress(steps, None, 0), out.with_suffix(".checkpoint"), [edge_loss]
+    )
+
+
+def joined(proposer: Path, reader: Path) -> Model:
+    model = Model.load(reader)
+    model.network.proposer = Model.load(proposer).network.proposer
+    return model
+
+
+def mine_mistakes(data: TrainingSet, detector: Detector, out: Path) -> None:
+    """For each training photo, the boxes that `detector` takes for bodies, however faintly, and that are none."""
+    mistakes = {}
+    for photo in data.photos:
+        found, pixels = [], read_photo(photo.path).pixels
+        truth = photo.truth.boxes[photo.truth.labels != "tail"]
+        # A photo without crabs is searched at twice the scale too.
+        half = np.array([photo.width, photo.height]) // 2
+        windows = [] if len(truth) else [(x, y, *half) for x in (0, half[0]) for y in (0, half[1])]
+        for x, y, width, height in [(0, 0, photo.width, photo.height), *windows]:
+            detections = detector(pixels[y : y + height, x : x + width], 0.1)
+            boxes = detections.boxes[detections.labels != "tail"] + (x, y, x, y)
+            found += boxes[box_iou(boxes, truth).max(axis=1, initial=0) < 0.15].round(1).tolist()
+        mistakes[str(photo.path)] = found
+    logging.info(f"{sum(map(len, mistakes.values()))} mistakes.")
+    write_file(out, json.dumps(mistakes))

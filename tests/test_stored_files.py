@@ -53,7 +53,7 @@ def test_files_without_post_processing_constants_keep_those_of_their_release():
 def test_a_model_follows_the_constants_in_its_file(tmp_path):
     info = crabsight.Detector(RUN / "model.onnx").info
     info = replace(info, postprocess=replace(info.postprocess, max_detections=1))
-    write_model(onnx.load(RUN / "model.onnx"), info, tmp_path / "model.onnx")
+    write_model([onnx.load(RUN / "model.onnx")], info, tmp_path / "model.onnx")
     assert len(crabsight.Detector(tmp_path / "model.onnx")(STORED / "crabs.jpg")) == 1
 
 

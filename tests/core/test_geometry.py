@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from crabsight.core.geometry import affine, box_iou, rotation, transform, warp
 from crabsight.runtime.model_info import PreprocessConfig, RoiRefinement
-from crabsight.runtime.preprocess import SIZE_STEP, roi_crop, whole_views
+from crabsight.runtime.preprocess import roi_crop, whole_views
 
 boxes = st.tuples(*[st.floats(-500, 500)] * 2, *[st.floats(1, 500)] * 2).map(
     lambda box: np.array([[box[0], box[1], box[0] + box[2], box[1] + box[3]]])
@@ -45,7 +45,7 @@ def test_pixels_and_points_move_together(degrees, scale, flip):
 def test_whole_view_maps_back_to_the_photo(width, height):
     (view,), plan = whole_views(spot(width, height, 0.4 * width, 0.6 * height, 18), PreprocessConfig(192, 192, (16,)))
     assert max(view.shape) == 192
-    assert view.shape[0] % SIZE_STEP == view.shape[1] % SIZE_STEP == 0
+    assert view.shape[0] % 16 == view.shape[1] % 16 == 0
     assert centre_of_light(view) / plan.scale == pytest.approx((0.4 * width, 0.6 * height), abs=0.5)
 
 

@@ -23,7 +23,8 @@ def find(classes, whole, close=None, min_score=0.3, glanced=None, sides=None):
     roi, glance_size = None if close is None else RoiRefinement(96, 1.5), None if glanced is None else 128
     info = ModelInfo(classes, PreprocessConfig(192, 192, (16,), roi, glance_size=glance_size))
 
-    def network(view):
+    def network(views):
+        (view,) = views
         if sides is not None:
             sides.append(len(view))
         cells = cell_grid(*view.shape[:2], (16,))
@@ -33,9 +34,9 @@ def find(classes, whole, close=None, min_score=0.3, glanced=None, sides=None):
         ):  # 14 and 15 are central
             scores[cell] = class_scores
             offsets[cell] = ((np.array([*box, *box]).reshape(4, 2) - cells[cell, :2]) / 16).ravel()
-        return scores, offsets
+        return scores[None], offsets[None]
 
-    return Pipeline(info, network).predict(Photo(np.zeros((192, 192, 3), np.uint8), 384, 384), min_score)
+    return Pipeline(info, [network]).predict(Photo(np.zeros((192, 192, 3), np.uint8), 384, 384), min_score)
 
 
 def test_a_crab_of_doubtful_sex_is_one_uncertain_crab():
@@ -55,7 +56,7 @@ def test_classes_without_a_role_do_not_suppress_one_another():
     assert found.labels.tolist() == ["fish", "shark"]
 
 
-def test_the_close_up_measures_the_tail_and_settles_the_sex():
+def test_the_crop_measures_the_tail_and_settles_the_sex():
     whole = [([0.5, 0.4, 0], BODY), ([0, 0, 0.4], TAIL)]
     found = find(CRABS, whole, close=[([0, 0.9, 0.9], [24, 16, 80, 80])] * 3)
     assert found.labels.tolist() == ["male", "tail"]
@@ -63,7 +64,7 @@ def test_the_close_up_measures_the_tail_and_settles_the_sex():
     assert found.scores[1] == pytest.approx(0.6)
 
 
-def test_a_tail_that_the_close_up_denies_is_dropped():
+def test_a_tail_that_the_crop_denies_is_dropped():
     assert len(find(CRABS, [([0, 0, 0.9], TAIL)], close=[])) == 0
 
 
@@ -71,7 +72,7 @@ def test_an_inside_out_box_is_dropped():
     assert len(find(CRABS, [([0.9, 0, 0], BODY[::-1])])) == 0
 
 
-def test_a_stronger_neighbour_in_the_close_up_is_not_taken_for_the_tail():
+def test_a_stronger_neighbour_in_the_crop_is_not_taken_for_the_tail():
     neighbour, own = ([0, 0, 1], [-30, 16, 20, 80]), ([0, 0, 0.6], [24, 16, 80, 80])
     found = find(CRABS, [([0, 0, 0.6], TAIL)], close=[neighbour, own])
     assert found.boxes.tolist() == [pytest.approx([130, 160, 200, 240])]

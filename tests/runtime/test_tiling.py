@@ -14,7 +14,7 @@ from crabsight.runtime.pipeline import Pipeline
 from crabsight.runtime.preprocess import ViewPlan, cell_grid
 from crabsight.training.input_size import choose_preprocess
 
-FRAMING = PreprocessConfig(320, 1200, (8,), tiling=Tiling(1200, 48))
+TILED = PreprocessConfig(320, 1200, (8,), tiling=Tiling(1200, 48))
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_large_bodies_lower_the_scale_of_the_tiles_but_do_not_cancel_them():
 
 @given(st.integers(1, 1200))
 def test_tiles_cover_a_photo_once_and_keep_their_margins(height):
-    plan = ViewPlan.of(1200, height, FRAMING)
+    plan = ViewPlan.of(1200, height, TILED)
     cells, chosen = plan.cells()
     for axis, side in enumerate((1200, height)):
         lines = np.unique(cells[:, axis])
@@ -45,13 +45,14 @@ def test_tiles_cover_a_photo_once_and_keep_their_margins(height):
         assert left == 880 or left + 320 - own[:, 0].max() >= 48 - 8
 
 
-def blob_finder(view):
+def blob_finder(views):
     """A network that reports the bright square under each cell, as far as it shows in this view."""
+    (view,) = views
     _, names, stats, _ = cv2.connectedComponentsWithStats(np.uint8(view[..., 0] > 200))
     cells = cell_grid(*view.shape[:2], (8,))
     under = names[cells[:, 1].astype(int), cells[:, 0].astype(int)]
     corners = np.stack([stats[under, :2], stats[under, :2] + stats[under, 2:4]] * 2, axis=1)
-    return 0.9 * (under > 0)[:, None], ((corners - cells[:, None, :2]) / 8).reshape(-1, 1, 8)
+    return 0.9 * (under > 0)[None, :, None], ((corners - cells[:, None, :2]) / 8).reshape(1, -1, 1, 8)
 
 
 def test_objects_on_seams_are_found_once_and_whole():
@@ -59,6 +60,6 @@ def test_objects_on_seams_are_found_once_and_whole():
     boxes = np.array([[x, y, x + 70, y + 70] for x in range(10, 2300, 106) for y in range(10, 1700, 106)])
     for x0, y0, x1, y1 in boxes:
         pixels[y0:y1, x0:x1] = 255
-    found = Pipeline(ModelInfo((ObjectClass("crab"),), FRAMING), blob_finder).predict(Photo.of(pixels), 0.5)
+    found = Pipeline(ModelInfo((ObjectClass("crab"),), TILED), [blob_finder]).predict(Photo.of(pixels), 0.5)
     assert len(found) == len(boxes)
     assert box_iou(boxes, found.boxes).max(axis=1).min() > 0.9

@@ -27,6 +27,7 @@ def sample_of(shape, pixels=None):
         outline_of(shape)[None],
         np.array([shape.is_box]),
         points,
+        np.array([-1]),
     )
 
 
@@ -46,14 +47,14 @@ def test_a_turned_polygon_keeps_a_tight_box(degrees, seed):
 
 
 @pytest.mark.parametrize("extras", [{}, {"nine_views": 1, "paste_in": 1}], ids=["default", "paper"])
-def test_labels_stay_on_their_pixels_through_mosaics_and_close_ups(extras):
+def test_labels_stay_on_their_pixels_through_mosaics_and_crops(extras):
     pixels = np.zeros((400, 400, 3), np.uint8)
     pixels[160:240, 150:250], pixels[180:220, 150:190] = (0, 255, 0), (255, 255, 0)
     square = LabelledObject("tail", np.array([[150, 160], [250, 160], [250, 240], [150, 240]]), {"hinge": (170, 200)})
     classes = (ObjectClass("tail", "part"),)
     info = ModelInfo(classes, choose_preprocess([labelled("a", ("tail", [0, 0, 25, 20]))], classes))
     plain = geometric_augmentation(**extras)
-    images, targets = Augmenter([sample_of(square, pixels)], info, plain).batch(
+    images, targets, _ = Augmenter([sample_of(square, pixels)], info, plain).batch(
         24, np.random.default_rng(0), mosaic=True
     )
     present = np.nonzero((targets.classes >= 0) & ~targets.ignored & np.isfinite(targets.points[..., 0, 0]))
@@ -94,7 +95,7 @@ def marked_views(augmentation, names=("left_spine", "right_spine", "mouth")):
     )
     info = ModelInfo((ObjectClass("box", points=names),), choose_preprocess([photo], [ObjectClass("box")]))
     sample = replace(sample_of(photo.objects[0], pixels), points=photo.truth.points_named(names))
-    images, targets = Augmenter([sample], info, augmentation).batch(100, np.random.default_rng(0), mosaic=False)
+    images, targets, _ = Augmenter([sample], info, augmentation).batch(100, np.random.default_rng(0), mosaic=False)
     whole = np.isfinite(targets.points[:, 0, 2, 0]) & (targets.classes[:, 0] == 0) & ~targets.ignored[:, 0]
     points = targets.points[whole, 0] @ (1, 1j)
     return points, np.array(

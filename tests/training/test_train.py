@@ -79,7 +79,7 @@ def test_a_run_from_the_first_releases_bundled_network_resumes(drawn_folder, bun
         if progress.step == 2:
             raise KeyboardInterrupt
 
-    whole = build(bundled.network.config)
+    whole = build(replace(bundled.network.config, width=64, cascade=False))
     Model(whole, bundled.info).save(tmp_path / "old" / WEIGHTS_NAME)
     with monkeypatch.context() as patch:
         patch.setattr("crabsight.training.settings.BUNDLED_FOLDER", tmp_path / "old")
@@ -148,8 +148,8 @@ def test_another_backbone_loads_from_a_file_and_exports_at_three_levels(tmp_path
     assert torch.equal(model.network.backbone.model.conv1.weight, weights["conv1.weight"])
     write_model(to_onnx(model), model.info, tmp_path / "model.onnx")
     view = np.random.default_rng(0).integers(256, size=(144, 192, 3), dtype=np.uint8)
-    _, offsets = BACKENDS["openvino"](tmp_path / "model.onnx", 0)(view)
-    assert offsets == pytest.approx(model.network.eval()(torch.as_tensor(view[None]))[1][0].detach().numpy(), abs=1e-3)
+    _, offsets = BACKENDS["openvino"]((tmp_path / "model.onnx").read_bytes(), 0)(view[None])
+    assert offsets == pytest.approx(model.network.eval()(torch.as_tensor(view[None]))[1].detach().numpy(), abs=1e-3)
     with pytest.raises(crabsight.CrabsightError, match="not the weights of mobilenetv4"):
         initial_model(photos, Settings(backbone_file=file))
 
@@ -182,6 +182,8 @@ def test_a_pickled_checkpoint_is_refused(run, tmp_path):
         ({"scale": (2, 1)}, "least and the greatest"),
         ({"colour": 2}, "0 to 1"),
         ({"classes": ("claw",)}, "back, female, male, tail"),
+        ({"start": "general"}, "cannot be trained"),
+        ({"model": "general"}, "cannot be trained"),
         ({"start": "nowhere"}, "no such run folder"),
         ({"backbone": "nothing"}, "cannot be a backbone"),
         ({"input_size": 200}, "multiple of 16"),

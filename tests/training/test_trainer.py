@@ -12,10 +12,11 @@ from crabsight.models.recipes import Augmentation
 from crabsight.runs.weights import WEIGHTS_NAME, Model
 from crabsight.runtime.model_info import BUNDLED_FOLDER
 from crabsight.training import hardware
-from crabsight.training.data.augment import Augmenter
+from crabsight.training.data.cascade import CascadeAugmenter
 from crabsight.training.data.dataset import load_samples
 from crabsight.training.initialise import initial_model
 from crabsight.training.input_size import choose_preprocess
+from crabsight.training.muon import orthogonalised
 from crabsight.training.settings import Settings
 from crabsight.training.trainer import Trainer
 
@@ -24,7 +25,7 @@ from crabsight.training.trainer import Trainer
 def batch(drawn, tmp_path_factory):
     info = initial_model(drawn, Settings()).info
     with load_samples(drawn[:9], info, tmp_path_factory.mktemp("cache") / "photos") as samples:
-        return Augmenter(samples, info, Augmentation()).batch(4, np.random.default_rng(0), mosaic=True)
+        return CascadeAugmenter(samples, info, Augmentation()).crops(8, np.random.default_rng(0))
 
 
 @pytest.fixture
@@ -52,21 +53,20 @@ def test_assignment_of_a_worked_example():
 
 
 def test_a_batch_without_objects_gives_a_finite_loss(trainer, batch):
-    images, targets = batch
-    losses = trainer.step([(images, replace(targets, classes=np.full_like(targets.classes, -1)))], 0, 0)
+    nothing = replace(batch.targets, classes=np.full_like(batch.targets.classes, -1))
+    losses = trainer.step([batch._replace(targets=nothing)], 0, 0)
     assert 0 < losses["class"] < np.inf
     assert losses["box"] == losses["points"] == 0
 
 
 def test_a_nan_changes_nothing_and_a_run_of_them_stops_with_advice(trainer, batch):
-    images, targets = batch
     trainer.step([batch], 0, 0)
     before = {name: tensor.clone() for name, tensor in trainer.state_dict().items()}
-    poison = np.full(images.shape, np.nan, np.float32)
+    poison = batch._replace(images=np.full(batch.images.shape, np.nan, np.float32))
     for _ in range(9):
-        assert trainer.step([(poison, targets)], 1, 0) is None
+        assert trainer.step([poison], 1, 0) is None
     with pytest.raises(CrabsightError, match="no-mixed-precision"):
-        trainer.step([(poison, targets)], 1, 0)
+        trainer.step([poison], 1, 0)
     assert all(torch.equal(tensor, before[name]) for name, tensor in trainer.state_dict().items())
 
 
@@ -82,7 +82,6 @@ def test_fine_tuning_follows_the_meaning_of_classes_and_not_their_order():
     small = [labelled("a", *((name, [0, 0, 2, 2]) for name in ("公", "母", "蟹尾")))]
     network = initial_model(small, Settings()).network
     old, new = bundled.network.levels["16"], network.levels["16"]
-    assert "8" in network.levels
     assert torch.equal(new.scores.weight, old.scores.weight[[2, 1, 3]])
     tail_alone = initial_model([labelled("a", ("蟹尾", [0, 0, 20, 20]))], Settings()).network.levels["16"]
     assert torch.equal(tail_alone.offsets.weight, old.offsets.weight[8:])
@@ -93,3 +92,20 @@ def test_an_unused_nvidia_card_is_mentioned(monkeypatch, caplog):
     monkeypatch.setattr(hardware.shutil, "which", lambda name: name)
     assert hardware.choose_device.__wrapped__().type == "cpu"
     assert "sits unused" in caplog.text
+
+
+@pytest.mark.parametrize("shape", [(40, 90), (90, 40)])
+def test_muon_keeps_an_updates_directions_and_evens_their_lengths(shape):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    lengths = left.T @ orthogonalised(left * torch.logspace(0, -1.5, 40) @ right) @ right.T
+    assert torch.allclose(lengths, torch.eye(40), atol=0.35)
+
+
+def test_muon_learns_and_resumes_exactly(drawn, batch):
+    settings = Settings(start="scratch", preset="muon")
+    first, second = (Trainer(initial_model(drawn, settings), settings, torch.device("cpu")) for _ in range(2))
+    losses = [sum(first.step([batch], step, 0).values()) for step in range(40)]
+    assert losses[-1] < 0.7 * losses[0]
+    second.load_state_dict({name: tensor.clone() for name, tensor in first.state_dict().items()})
+    assert [first.step([batch], 40, 0) for _ in range(2)] == [second.step([batch], 40, 0) for _ in range(2)]

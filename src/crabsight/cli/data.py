@@ -22,7 +22,7 @@ def check(
     images: options.Images = None,
     json_file: options.Json = None,
     report: Annotated[Path, Option(help="Where the HTML report goes.")] = Path("crabsight-check.html"),
-    model: Annotated[str | None, Option(help='Rank likely label mistakes with this model.onnx, or "bundled".')] = None,
+    model: Annotated[str | None, Option(help='Rank likely label mistakes with a model.onnx, or "general".')] = None,
     group_by: options.GroupBy = "auto",
     encoding: options.Encoding = None,
     split_file: options.SplitFile = None,
@@ -86,7 +86,7 @@ def convert(
 
 def label(
     sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Photos, folders and videos.")],
-    model: options.Model = None,
+    model: options.GeneralModel = None,
     out: Annotated[Path | None, Option(help="Write copies and labels here, not beside the photos.")] = None,
     extend: Annotated[bool, Option("--extend", help="Add what existing labels lack, in copies under --out.")] = False,
     frames: Annotated[int, Option(min=1, help="The most frames to take from a video.")] = 30,

@@ -47,7 +47,7 @@ def detect(
 
 def survey(
     sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Photos, folders and videos.")],
-    model: options.Model = None,
+    model: options.GeneralModel = None,
     json_file: options.Json = None,
     out: Annotated[Path | None, Option(help="A folder for the report, the CSV, crops and annotated videos.")] = None,
     mode: Annotated[
@@ -75,7 +75,7 @@ def survey(
 
 
 def evaluate(
-    model: Annotated[str, Argument(metavar="MODEL", help='A model.onnx, or "bundled".')],
+    model: Annotated[str, Argument(metavar="MODEL", help='A model.onnx, "bundled" or "general".')],
     data: options.Data,
     json_file: options.Json = None,
     report: Annotated[Path, Option(help="Where the HTML report goes.")] = Path("crabsight-evaluation.html"),

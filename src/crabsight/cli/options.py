@@ -8,7 +8,10 @@ from typer import Argument, Option
 from crabsight.core.errors import CrabsightError
 
 Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or zips of labelled photos.")]
-Model = Annotated[Path | None, Option(help="A model.onnx. By default, the bundled green-crab model.")]
+Model = Annotated[Path | None, Option(help="A model.onnx, or a shipped model: bundled (the default) or general.")]
+GeneralModel = Annotated[
+    Path | None, Option(help="A model.onnx, or a shipped model: general (the default) or bundled.")
+]
 Json = Annotated[Path | None, Option("--json", help="Write the results to this file as JSON.")]
 Backend = Annotated[str | None, Option(help="openvino or onnxruntime. By default, the one that suits the model.")]
 Threads = Annotated[int, Option(min=0, help="Cores to use; 0 means as many as help.")]
@@ -21,7 +24,7 @@ GroupBy = Annotated[
 Run = Annotated[Path, Argument(help="The folder of a training run.")]
 MovedData = Annotated[list[Path] | None, Option(help="The run's data, if it has moved; may be repeated.")]
 Classes = Annotated[str, Option(help="Train on only these, as a,b.")]
-Preset = Annotated[str, Option(help='"paper" trains a published model as its paper did.')]
+Preset = Annotated[str, Option(help='"paper" trains a published model as its paper did; "muon" suits edge.')]
 Minutes = Annotated[float | None, Option(help="A bound on the whole command. By default, 30.")]
 Steps = Annotated[int | None, Option(help="Train this many steps, however long they take.")]
 InputSize = Annotated[int | None, Option(help="By default, from the sizes of the objects.")]

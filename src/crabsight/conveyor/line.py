@@ -106,8 +106,8 @@ class Line:
     ) -> Generator[LineResult, None, None]:
         """`frames` are by default those of the settings' source. `on_start` hears the ports that are being served."""
         frames = frames or self._open_source()
-        if self._detector.is_bundled:
-            log.info("This is the bundled model, which knows green crabs only.")
+        if self._detector.is_shipped:
+            log.info("This is a shipped model, which learnt from green crabs only.")
         for limit in self._decider.observer.limits():
             log.warning(f"This model cannot report {limit}.")
         with (
@@ -209,7 +209,7 @@ class Line:
     def _show(self, status: dict[str, Any]) -> None:
         if folder := self._settings.monitor:
             (pixels, found), info = self._shown, self._detector.info
-            status = status | {"bundled": self._detector.is_bundled}
+            status = status | {"bundled": self._detector.is_shipped}
             names = info.class_names
             sure = found[found.scores >= info.threshold]
             self._in_background(partial(write_monitor, folder, status, pixels, sure, self._decider.marks(), names))

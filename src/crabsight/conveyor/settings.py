@@ -11,6 +11,7 @@ from crabsight.conveyor.sources import source_type
 from crabsight.core.errors import CrabsightError
 from crabsight.data.folder import read_text
 from crabsight.data.formats.raw import MalformedError
+from crabsight.runtime.model_info import SHIPPED_MODELS
 
 Port = Annotated[int, Field(ge=0, le=65535)]  # 0 takes any that is free
 Positive = Annotated[float, Field(gt=0, lt=1e9)]
@@ -120,6 +121,6 @@ def _read(file: Path) -> dict[str, Any]:
     source = stored.get("source")
     is_local = isinstance(source, str) and source_type(source).is_path
     for name in (*_PATHS, "source") if is_local else _PATHS:
-        if isinstance(stored.get(name), str):
+        if isinstance(stored.get(name), str) and not (name == "model" and stored[name] in SHIPPED_MODELS):
             stored[name] = str(file.parent / stored[name])
     return stored

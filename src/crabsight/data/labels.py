@@ -10,7 +10,8 @@ from typing import Literal
 import numpy as np
 
 from crabsight.core.arrays import Array
-from crabsight.core.detections import Detections
+from crabsight.core.classes import ObjectClass
+from crabsight.core.detections import Detections, point_names_of
 from crabsight.core.files import natural_order
 from crabsight.core.geometry import bounding_box
 from crabsight.core.keypoints import ordered_point_names
@@ -54,6 +55,10 @@ class LabelledPhoto:
         boxes = np.reshape([shape.box for shape in self.objects], (-1, 4)).clip(0, (self.width, self.height) * 2)
         labels, points = [shape.label for shape in self.objects], [shape.points for shape in self.objects]
         return Detections.of(boxes, np.ones(len(boxes)), labels, points)
+
+    def truth_as(self, classes: tuple[ObjectClass, ...]) -> Detections:
+        """`truth` with the roles and the order of points that `classes` give."""
+        return replace(self.truth, classes=classes, points=self.truth.points_named(point_names_of(classes)))
 
 
 def keep_classes(photos: Iterable[LabelledPhoto], names: Container[str]) -> list[LabelledPhoto]:

@@ -4,11 +4,10 @@ import copy
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx.numpy_helper import from_array, to_array
 
 from crabsight.core.arrays import Array, Pixels
-from crabsight.runtime.backends import INPUT_NAME
+from crabsight.runtime.backends import INPUT_NAME, OnnxRuntime
 
 
 class InputMeans:
@@ -20,9 +19,7 @@ class InputMeans:
         for node in [node for node in probe.graph.node if node.op_type == "Conv"]:
             probe.graph.node.append(onnx.helper.make_node("GlobalAveragePool", node.input[:1], [node.name + "/mean"]))
             probe.graph.output.add(name=node.name + "/mean")
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4  # errors arrive as exceptions
-        self._session = onnxruntime.InferenceSession(probe.SerializeToString(), options, ["CPUExecutionProvider"])
+        self._session = OnnxRuntime(probe.SerializeToString(), 0, cuda=False).session
         self._seen: list[list[Array]] = []
 
     def show(self, view: Pixels) -> None:

@@ -1,7 +1,7 @@
 """The `export` command: write a trained network at the fastest precision that keeps its accuracy."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,13 +24,11 @@ from crabsight.runs.weights import Model
 from crabsight.runtime.backends import IS_X86, OpenVino
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import ModelInfo, Precision
-from crabsight.runtime.preprocess import roi_crop, round_up, whole_views
+from crabsight.runtime.preprocess import roi_crop, whole_views
 
 CALIBRATION_PHOTOS = 64
 ALLOWED_LOSS = 1.0  # AP
 _MOST_CALIBRATION_VIEWS = 4  # of one photo
-_GLANCE_SHARE = 0.66  # of the input size; training shows objects this much smaller
-_WORTHWHILE_TIME = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +55,7 @@ class Export:
             change = "{:+.1f} ({:+.1f} to {:+.1f})".format(candidate.change, *candidate.change_interval)
             rows.append(
                 [
-                    candidate.info.precision + (", with a glance" if candidate.info.preprocess.glance_size else ""),
+                    candidate.info.precision,
                     f"{candidate.milliseconds:.1f}",
                     f"{candidate.evaluation.ap[0].mean():.1f}",
                     change,
@@ -80,15 +78,14 @@ def export_checked(
     `calibration` are training photos, for INT8's ranges. A precision whose AP is under `least_ap` is not kept.
     """
     reference = Evaluation.run(model.predict, model.info, validation)
-    graph = to_onnx(model)
+    exact = to_onnx(model)
     has_bfloat16 = IS_X86 and OpenVino.has_bfloat16()
     precisions: list[Precision] = ["float32", "bfloat16", "int8"] if has_bfloat16 else ["float32", "int8"]
     if only:
         if only not in precisions:
             raise CrabsightError(f"This computer cannot check {only}. Choose from: {', '.join(precisions)}.")
         precisions = [only]
-    views = views_of(calibration, model.info, _MOST_CALIBRATION_VIEWS)
-    graphs = {name: quantise(graph, views) if name == "int8" else graph for name in precisions}
+    graphs = {name: quantised(exact, calibration, model.info) if name == "int8" else exact for name in precisions}
     detectors = [_detector(graphs[name], replace(model.info, precision=name)) for name in precisions]
     times = milliseconds_a_photo(detectors, validation)
     candidates = [_judged(detector, ms, reference, least_ap) for detector, ms in zip(detectors, times, strict=True)]
@@ -97,57 +94,46 @@ def export_checked(
         raise CrabsightError(f"{path}: not written, because export changes AP ({changes}). Try --precision float32.")
 
     kept = min((candidate for candidate in candidates if candidate.sound), key=lambda candidate: candidate.milliseconds)
-    if glancing := _with_a_glance(graphs[kept.info.precision], kept, reference, least_ap):
-        candidates.append(kept := glancing)
     info = replace(kept.info, threshold=best_threshold(list(kept.evaluation.rankings.values())))
     write_model(graphs[info.precision], info, path)
     return Export(info, kept, candidates)
 
 
-def _with_a_glance(
-    graph: onnx.ModelProto, plain: ExportCandidate, reference: Evaluation, least_ap: float
-) -> ExportCandidate | None:
-    """A two-look model gets a glance if that saves a good share of its time and no class loses by it."""
-    preprocess = plain.info.preprocess
-    if not preprocess.roi or preprocess.tiling or preprocess.glance_size:
-        return None
-    info = replace(
-        plain.info, preprocess=replace(preprocess, glance_size=round_up(_GLANCE_SHARE * preprocess.input_size))
-    )
-    detectors = [_detector(graph, variant) for variant in (plain.info, info)]
-    before, after = milliseconds_a_photo(detectors, reference.photos)
-    if after > _WORTHWHILE_TIME * before:
-        return None
-    glancing = _judged(detectors[1], plain.milliseconds * after / before, reference, least_ap)
-    changes = (glancing.evaluation.ap - plain.evaluation.ap).mean(axis=1)
-    return glancing if glancing.sound and changes.min() >= -ALLOWED_LOSS else None
-
-
 def trial_detector(
-    model: Model, precision: Precision, views: Iterable[Pixels] = (), backend: str | None = None
+    model: Model, precision: Precision, calibration: Sequence[LabelledPhoto] = (), backend: str | None = None
 ) -> Detector:
-    """An unchecked export, for timing. INT8 is calibrated on `views`."""
-    graph = to_onnx(model)
-    return _detector(
-        quantise(graph, views) if precision == "int8" else graph, replace(model.info, precision=precision), backend
-    )
+    """An unchecked export, for timing."""
+    graphs = quantised(to_onnx(model), calibration, model.info) if precision == "int8" else to_onnx(model)
+    return _detector(graphs, replace(model.info, precision=precision), backend)
 
 
-def views_of(photos: Sequence[LabelledPhoto], info: ModelInfo, most: int | None = None) -> Iterator[Pixels]:
-    """What the network sees of these photos if it finds all that is labelled: at most `most` of each kind a photo."""
-    preprocess = info.preprocess
+def quantised(
+    graphs: Sequence[onnx.ModelProto], photos: Sequence[LabelledPhoto], info: ModelInfo
+) -> list[onnx.ModelProto]:
+    return [
+        quantise(graph, views_of(photos, info, stage, _MOST_CALIBRATION_VIEWS)) for stage, graph in enumerate(graphs)
+    ]
+
+
+def views_of(
+    photos: Sequence[LabelledPhoto], info: ModelInfo, stage: int = 0, most: int | None = None
+) -> Iterator[Pixels]:
+    """What the network of `stage` sees if all that is labelled is found: at most `most` of each kind a photo."""
+    preprocess, role = info.preprocess, "body" if info.preprocess.is_cascade else "part"
+    cropped = [object_class.name for object_class in info.classes if object_class.role == role]
     for labelled in photos:
         photo, truth = read_photo(labelled.path, preprocess.decode_size), labelled.truth
-        tiles = whole_views(photo.pixels, preprocess)[0]
-        yield from (tiles[index] for index in np.random.default_rng(len(truth)).permutation(len(tiles))[:most])
-        if preprocess.roi:
-            for box in truth.boxes[np.isin(truth.labels, info.part_names)][:most]:
-                yield roi_crop(photo.pixels, box * np.tile(photo.reduction, 2), preprocess.roi)[0]
+        if stage == 0:
+            tiles = whole_views(photo.pixels, preprocess)[0]
+            yield from (tiles[index] for index in np.random.default_rng(len(truth)).permutation(len(tiles))[:most])
+        if preprocess.roi and stage == preprocess.is_cascade:
+            for box in truth.boxes[np.isin(truth.labels, cropped)][:most]:
+                yield roi_crop(photo.pixels, box * np.tile(photo.reduction, 2), preprocess.roi, preprocess.antialias)[0]
 
 
-def _detector(graph: onnx.ModelProto, info: ModelInfo, backend: str | None = None) -> Detector:
+def _detector(graphs: Sequence[onnx.ModelProto], info: ModelInfo, backend: str | None = None) -> Detector:
     with tempfile.TemporaryDirectory() as folder:
-        write_model(graph, info, Path(folder, "trial.onnx"))
+        write_model(graphs, info, Path(folder, "trial.onnx"))
         return Detector(Path(folder, "trial.onnx"), backend=backend)
 
 

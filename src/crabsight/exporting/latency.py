@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from crabsight.core.arrays import Array, Pixels
+from crabsight.core.arrays import Array
 from crabsight.core.photos import Photo
 from crabsight.data.labels import LabelledPhoto, spread
 from crabsight.runtime.detector import Detector
@@ -36,16 +36,18 @@ def milliseconds_a_photo(detectors: Sequence[Detector], photos: Sequence[Labelle
     return [total / len(decoded) for total in median_milliseconds(calls)]
 
 
-def views_seen(detector: Detector, photo: Photo) -> list[Pixels]:
-    """All that its network is shown of one photo."""
-    views = []
+def batches_seen(detector: Detector, photo: Photo) -> list[tuple[int, Array]]:
+    """All that its networks are shown of one photo, each batch with its network's index."""
+    batches = []
 
-    def noting(view: Pixels) -> tuple[Array, Array]:
-        views.append(view)
-        return detector.network(view)
+    def noting(stage: int, images: Array) -> Sequence[Array]:
+        batches.append((stage, images))
+        return detector.networks[stage](images)
 
-    Pipeline(detector.info, noting).predict(photo, detector.info.threshold)
-    return views
+    Pipeline(detector.info, [partial(noting, stage) for stage in range(len(detector.networks))]).predict(
+        photo, detector.info.threshold
+    )
+    return batches
 
 
 def for_each(call: Callable[[Any], object], inputs: Sequence[object]) -> None:

@@ -1,8 +1,10 @@
 """A network as a float32 ONNX graph."""
 
+import base64
 import copy
 import io
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
@@ -13,7 +15,7 @@ from crabsight.core.files import write_file
 from crabsight.models.network import Network
 from crabsight.runs.weights import Model
 from crabsight.runtime.backends import INPUT_NAME, OUTPUT_NAMES
-from crabsight.runtime.model_info import METADATA_KEY, ModelInfo
+from crabsight.runtime.model_info import METADATA_KEY, ROI_GRAPH_KEY, ModelInfo
 
 
 class _WithScores(nn.Module):
@@ -26,30 +28,60 @@ class _WithScores(nn.Module):
         return self.network.scores(logits), offsets
 
 
-def to_onnx(model: Model) -> onnx.ModelProto:
-    """Unless the input is square, height and width stay free, for every shape of photo and for the close-ups."""
-    buffer, preprocess = io.BytesIO(), model.info.preprocess
+def to_onnx(model: Model) -> list[onnx.ModelProto]:
+    """A graph for each stage. Height and width stay free, for every shape of photo, unless the input is square."""
+    preprocess = model.info.preprocess
     (network := copy.deepcopy(model.network).cpu()).fold()
-    free = {INPUT_NAME: {1: "height", 2: "width"}, **{name: {1: "cells"} for name in OUTPUT_NAMES}}
+    free_size = {INPUT_NAME: {1: "height", 2: "width"}, **{name: {1: "cells"} for name in OUTPUT_NAMES}}
+    graphs = [
+        _trace_network(
+            network.cascade_stages[0],
+            preprocess.input_size,
+            {} if preprocess.square else free_size,
+        )
+    ]
+    if preprocess.roi and preprocess.is_cascade:
+        free_batch = {name: {0: "batch"} for name in (INPUT_NAME, *OUTPUT_NAMES)}
+        graphs.append(_trace_network(network, preprocess.roi.size, free_batch))
+    return graphs
+
+
+def _trace_network(network: Network, side: int, free_axes: dict[str, dict[int, str]]) -> onnx.ModelProto:
+    return trace(
+        _WithScores(network), torch.zeros(1, side, side, 3, dtype=torch.uint8), [INPUT_NAME], OUTPUT_NAMES, free_axes
+    )
+
+
+def trace(
+    module: nn.Module,
+    example: Tensor | tuple[Tensor, ...],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    free_axes: dict[str, dict[int, str]],
+) -> onnx.ModelProto:
+    buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         warnings.filterwarnings("ignore", "Constant folding")  # of padding; the runtimes fold it instead
         warnings.filterwarnings(
-            "ignore", "Converting a tensor|torch.tensor results|Using len"
+            "ignore", "Converting a tensor|torch.tensor results"
         )  # a square network's sizes are fixed
         torch.onnx.export(
-            _WithScores(network).eval(),
-            (torch.zeros(1, preprocess.input_size, preprocess.input_size, 3, dtype=torch.uint8),),
+            module.eval(),
+            example if isinstance(example, tuple) else (example,),
             buffer,  # type: ignore[arg-type]
-            input_names=[INPUT_NAME],
-            output_names=list(OUTPUT_NAMES),
-            dynamic_axes=None if preprocess.square else free,
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes=free_axes,
             opset_version=17,
             dynamo=False,  # tracing takes under a second, and torch.export about ten
         )
     return onnx.load_from_string(buffer.getvalue())
 
 
-def write_model(graph: onnx.ModelProto, info: ModelInfo, path: Path) -> None:
-    onnx.helper.set_model_props(graph, {METADATA_KEY: info.to_json()})
-    write_file(path, graph.SerializeToString())
+def write_model(graphs: Sequence[onnx.ModelProto], info: ModelInfo, path: Path) -> None:
+    """The first graph is the file's own. A cascade's second goes into its metadata."""
+    first, *others = graphs
+    embedded = {ROI_GRAPH_KEY: base64.b64encode(others[0].SerializeToString()).decode()} if others else {}
+    onnx.helper.set_model_props(first, {METADATA_KEY: info.to_json(), **embedded})
+    write_file(path, first.SerializeToString())

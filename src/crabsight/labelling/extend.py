@@ -39,7 +39,7 @@ def extend_labels(
 
     The user's own objects keep their class, outline and points. Photos with the most additions are listed first.
     """
-    detector = Detector.of(model)
+    detector = Detector.of(model, "general")
     require_empty(Path(out))
     predictions = RenamedDetections(copy_photos(load_checked(data, reading).photos, Path(out)), detector)
     classes, results = predictions.modelled | predictions.labelled, list[Extension]()

@@ -18,6 +18,7 @@ from crabsight.labelling.key_frames import key_frames
 from crabsight.labelling.shapes import as_objects
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import ModelInfo
+from crabsight.runtime.small_crabs import too_small
 from crabsight.runtime.sources import Source, list_sources
 
 _LABEL_SUFFIXES = (".json", ".xml", ".txt")
@@ -42,7 +43,7 @@ def label(
 
     Label files go beside the photos, or with copies of them under `out`. A video gives up to `frames` photos.
     """
-    detector = Detector.of(model)
+    detector = Detector.of(model, "general")
     given, folder = as_paths(sources), None if out is None else Path(out)
     listed, errors = list_sources(given, skip=folder)
     for error in errors:
@@ -110,11 +111,11 @@ def _has_labels(photo: Path) -> bool:
 
 def _propose(path: Path, detector: Detector) -> Proposal:
     info, header = detector.info, read_header(path)
-    found = detector(path, info.threshold / 2)
+    found = detector(pixels := detector.read(path), info.threshold / 2)
     objects = as_objects(found[found.scores >= info.threshold])
     photo = LabelledPhoto(path, header.width, header.height, objects, unchecked=True)
     save_labelme(photo, path)
-    doubt, reason = _doubt(found, info)
+    doubt, reason = (1.0, "crabs probably too small") if too_small(detector, pixels, found) else _doubt(found, info)
     return {"photo": path.as_posix(), "objects": len(objects), "doubt": round(doubt, 3), "reason": reason}
 
 

@@ -3,19 +3,20 @@
 An ImageNet backbone is cut after its stride-16 stage, because the next stage holds most of the weights and little
 of the detail. A small anchor-free head reads it there. Levels at stride 8 and 32 exist only when the data has
 objects that need them.
+
+For crabs it is a cascade: a far cheaper network proposes bodies, and this one reads a crop of each.
 """
 
-import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from crabsight.models.blocks import conv_norm, separable
-from crabsight.models.network import Config, Network, feature_extractor, in_float32
+from crabsight.models.blocks import Level, conv_norm, read_levels, separable
+from crabsight.models.network import Config, Network, feature_extractor
+from crabsight.models.proposer import Proposer
 from crabsight.models.recipes import Recipe
 from crabsight.models.size import output_shapes
 
@@ -30,27 +31,7 @@ class EdgeConfig(Config):
     points: int = 2  # key points with each box
     strides: tuple[int, ...] = (16,)  # ascending: 16, with or without 8 and 32
     width: int = 64
-
-
-class Level(nn.Module):
-    """Features of one stride, and the layers that read scores and shapes off them."""
-
-    def __init__(self, tower: nn.Module, config: EdgeConfig) -> None:
-        super().__init__()
-        self.tower, self._shape_size = tower, 4 + 2 * config.points
-        self.scores = nn.Conv2d(config.width, config.classes, 1)
-        self.offsets = nn.Conv2d(config.width, config.slots * self._shape_size, 1)
-        # Start with rare objects, each a box of three cells, so that assignment has overlaps to rank.
-        first_shape = torch.tensor([-1.5, -1.5, 1.5, 1.5, *[0, 0] * config.points]).repeat(config.slots)
-        for layer, bias in ((self.scores, torch.full([config.classes], -math.log(99))), (self.offsets, first_shape)):
-            nn.init.normal_(layer.weight, std=0.01)
-            layer.bias = nn.Parameter(bias)
-
-    def read(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        scores, offsets = (in_float32(layer, features).permute(0, 2, 3, 1) for layer in (self.scores, self.offsets))
-        # With `len` and a layer's width, which export takes as constants, so that the graph computes no shapes.
-        batch, classes, slots = len(features), self.scores.out_channels, self.offsets.out_channels // self._shape_size
-        return scores.reshape(batch, -1, classes), offsets.reshape(batch, -1, slots, self._shape_size)
+    cascade: bool = False  # it reads crops, about the bodies that a `Proposer` finds
 
 
 class Edge(Network):
@@ -66,17 +47,20 @@ class Edge(Network):
             16: nn.Sequential(separable(coarse, width), separable(width, width)),
             32: nn.Sequential(separable(coarse, width, stride=2), separable(width, width)),
         }
-        self._levels = {stride: Level(towers[stride], config) for stride in config.strides}
+        self._levels = {
+            stride: Level(towers[stride], width, config.classes, config.slots, config.points)
+            for stride in config.strides
+        }
         self.levels = nn.ModuleDict({str(stride): level for stride, level in self._levels.items()})
         self.lateral = conv_norm(fine, width) if 8 in config.strides else None
+        self.proposer = Proposer() if config.cascade else None
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         fine, coarse = self.backbone(self.normalised(images))
         features = {stride: level.tower(coarse) for stride, level in self._levels.items() if stride != 8}
         if self.lateral is not None:
             features[8] = self._levels[8].tower(self.lateral(fine) + F.interpolate(features[16], scale_factor=2.0))
-        logits, offsets = zip(*(level.read(features[stride]) for stride, level in self._levels.items()), strict=True)
-        return torch.cat(logits, dim=1), torch.cat(offsets, dim=1)
+        return read_levels(self._levels.values(), [features[stride] for stride in self._levels])
 
     def prediction_layers(
         self, classes: Sequence[Hashable], slots: Sequence[Hashable], points: Sequence[Hashable]
@@ -101,4 +85,7 @@ class Edge(Network):
             layer.eval().requires_grad_(False)
 
 
-RECIPES = {"default": Recipe(learning_rate=0.004, start="bundled")}
+RECIPES = {
+    "default": Recipe(learning_rate=0.004, start="bundled"),
+    "muon": Recipe(learning_rate=0.004, start="bundled", optimizer="muon"),
+}

@@ -35,12 +35,18 @@ class Network(nn.Module):
 
     mean: Tensor
     gain: Tensor
+    proposer: "Network | None"  # in a cascade: it sees the whole photo, and this network only the crops
 
     def __init__(self, config: Any, mean: Sequence[float], deviation: Sequence[float]) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.proposer = config, None
         self.register_buffer("mean", 255 * torch.tensor(mean).view(1, 3, 1, 1))
         self.register_buffer("gain", 1 / (255 * torch.tensor(deviation).view(1, 3, 1, 1)))
+
+    @property
+    def cascade_stages(self) -> "list[Network]":
+        """In the order in which they see a photo."""
+        return [self] if self.proposer is None else [self.proposer, self]
 
     def normalised(self, images: Tensor) -> Tensor:
         return (images.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) * self.gain

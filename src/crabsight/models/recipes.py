@@ -31,7 +31,7 @@ class Recipe:
     start: str  # the weights to begin from
     batch_size: int = 8
     batches_a_step: int = 1
-    optimizer: Literal["adamw", "sgd", "nesterov"] = "adamw"
+    optimizer: Literal["adamw", "muon", "sgd", "nesterov"] = "adamw"
     momentum: float = 0.9
     weight_decay: float = 0.05  # on kernels and matrices only
     backbone_lr_scale: float = 0.3  # of the learning rate: faster, and a backbone forgets what it came with

@@ -6,9 +6,10 @@ from functools import partial
 
 from crabsight.core.errors import CrabsightError, log
 from crabsight.data.labels import LabelledPhoto, spread
-from crabsight.exporting.export import trial_detector, views_of
-from crabsight.exporting.latency import TIMED_PHOTOS, for_each, median_milliseconds, views_seen
+from crabsight.exporting.export import trial_detector
+from crabsight.exporting.latency import TIMED_PHOTOS, batches_seen, for_each, median_milliseconds
 from crabsight.runs.weights import Model
+from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import Precision
 
 _HALVINGS = 4
@@ -23,18 +24,26 @@ class LatencyPredictor:
 
     def __init__(self, dense: Model, precision: Precision, photos: Sequence[LabelledPhoto]) -> None:
         self._precision, self._photos = precision, spread(photos, TIMED_PHOTOS)
-        self.dense = trial_detector(dense, precision, views_of(self._photos, dense.info))
+        self.dense = trial_detector(dense, precision, self._photos)
         self._decoded = [self.dense.read(photo.path) for photo in self._photos]
-        self._views = [view for photo in self._decoded for view in views_seen(self.dense, photo)]
+        self._batches = [batch for photo in self._decoded for batch in batches_seen(self.dense, photo)]
         self._dense_times: list[float] = []
 
     def predict(self, narrow: Model) -> float:
-        network = trial_detector(narrow, self._precision, self._views).network
-        work = ((self.dense, self._decoded), (self.dense.network, self._views), (network, self._views))
-        whole, dense, cut = median_milliseconds([partial(for_each, *job) for job in work])
+        cut_detector = trial_detector(narrow, self._precision, self._photos)
+        whole, dense, cut = median_milliseconds(
+            [
+                partial(for_each, self.dense, self._decoded),
+                *(partial(self._run_networks, detector) for detector in (self.dense, cut_detector)),
+            ]
+        )
         self._dense_times.append(whole / len(self._photos))
         # As a share of the dense model's usual time, so that a computer whose speed wanders gives steady answers.
         return (whole - dense + cut) / whole * statistics.median(self._dense_times)
+
+    def _run_networks(self, detector: Detector) -> None:
+        for stage, images in self._batches:
+            detector.networks[stage](images)
 
     def require(self, milliseconds: float, narrowest: Model) -> None:
         if (fastest := self.predict(narrowest)) > milliseconds:

@@ -13,7 +13,7 @@ from crabsight.core.files import PathLike
 from crabsight.core.report import Section, write_report
 from crabsight.data.labels import spread
 from crabsight.evaluation.metrics import EvaluationSummary
-from crabsight.exporting.export import export_checked, trial_detector, views_of
+from crabsight.exporting.export import export_checked, trial_detector
 from crabsight.exporting.latency import milliseconds_a_photo
 from crabsight.exporting.report import report_run
 from crabsight.models.families import FAMILIES
@@ -97,9 +97,6 @@ def prune(
     )
     dense = Model.load(source.weights)
     exported = Detector(source.model).info if source.model.exists() else replace(dense.info, precision="int8")
-    dense = replace(
-        dense, info=replace(dense.info, preprocess=exported.preprocess)
-    )  # with any glance that export added
     highest = _reachable(dense, method, goal)
     target.refuse_if_taken()
     photos = RunPhotos.of_run(source, dense.info, data, images)
@@ -160,10 +157,8 @@ def _finish(target: RunFolder, budget: Budget, goal: Goal, before: Trial, trials
         after.model, budget.calibration, budget.validation, target.model, least_ap=least_ap - 0.01
     )
     precision = exported.info.precision
-    # At one threshold, because that decides how many close-ups a photo gets.
-    dense = trial_detector(
-        replace(before.model, info=exported.info), precision, views_of(budget.calibration[:8], before.model.info, 2)
-    )
+    # At one threshold, because that decides how many crops a photo gets.
+    dense = trial_detector(replace(before.model, info=exported.info), precision, budget.calibration[:8])
     times = milliseconds_a_photo([dense, Detector(target.model)], budget.validation)
     if goal.milliseconds and times[1] > _TIME_NOISE * goal.milliseconds:
         target.model.unlink()

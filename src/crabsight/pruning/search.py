@@ -58,9 +58,10 @@ class Search:
         return self.pruning.prepare(progress, self.stages / "sparse.safetensors")
 
     def _scored(self, model: Model) -> Trial:
+        roi = model.info.preprocess.roi  # of a cascade, only the network that reads crops is pruned
         size = {
             "parameters": deployed_parameters(model.network),
-            "gflops": gflops(model.network, model.info.preprocess.input_size),
+            "gflops": gflops(model.network, roi.size if roi and roi.strides else model.info.preprocess.input_size),
         }
         return Trial(model, size | self.pruning.loop.score(model))
 

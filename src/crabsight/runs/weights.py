@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import safetensors
@@ -9,7 +10,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from crabsight.core.arrays import Array, Pixels
+from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import write_file
@@ -31,12 +32,9 @@ class Model:
     def predict(self, photo: Photo, min_score: float) -> Detections:
         """Detect, with the same pre- and post-processing as a model file."""
         network = self.network.eval() if self.network.training else self.network
-
-        def run(view: Pixels) -> tuple[Array, Array]:
-            logits, offsets = network(torch.as_tensor(view[None], device=network.mean.device))
-            return network.scores(logits)[0].cpu().numpy(), offsets[0].cpu().numpy()
-
-        return Pipeline(self.info, run).predict(photo, min_score)
+        return Pipeline(self.info, [partial(infer, stage) for stage in network.cascade_stages]).predict(
+            photo, min_score
+        )
 
     def save(self, path: Path) -> None:
         layers = json.dumps(describe(self.network))
@@ -52,6 +50,11 @@ class Model:
         except (KeyError, TypeError, ValueError, RuntimeError, AttributeError, IndexError):
             raise CrabsightError(f"{path}: not layers that this crabsight knows. Copy it again, or upgrade.") from None
         return cls(network.eval(), info)
+
+
+def infer(network: Network, images: Array) -> tuple[Array, Array]:
+    logits, offsets = network(torch.as_tensor(images, device=network.mean.device))
+    return network.scores(logits).cpu().numpy(), offsets.cpu().numpy()
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:

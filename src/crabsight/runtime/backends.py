@@ -1,13 +1,17 @@
 """The two runtimes that can run a model file. Each is imported only when chosen."""
 
+import base64
 import platform
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from crabsight.core.arrays import Array, Pixels
+import numpy as np
+
+from crabsight.core.arrays import Array
 from crabsight.core.errors import CrabsightError, first_line
-from crabsight.runtime.model_info import METADATA_KEY, ModelInfo
+from crabsight.runtime.model_info import METADATA_KEY, ROI_GRAPH_KEY, ModelInfo
 
 INPUT_NAME, OUTPUT_NAMES = "image", ("scores", "offsets")
 MAX_MODEL_BYTES = 2**31  # the limit of the ONNX format
@@ -17,22 +21,15 @@ _TINY_BYTES, _TINY_INPUT = 2**20, 256
 class OpenVino:
     name = "openvino"
 
-    def __init__(self, path: Path, threads: int) -> None:
+    def __init__(self, graph: bytes, threads: int) -> None:
         import openvino
 
-        self._core = openvino.Core()
-        self._model = self._core.read_model(model=path.read_bytes())
-        key = ["framework", METADATA_KEY]
-        stored = self._model.get_rt_info(key).astype(str) if self._model.has_rt_info(key) else None
-        self.info = ModelInfo.from_json(stored, path)
-        # Left alone, OpenVINO would pick bfloat16 wherever the CPU has it, which export has not checked.
-        bfloat16 = self.info.precision == "bfloat16" and self.has_bfloat16()
-        self._settings = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
-            "INFERENCE_NUM_THREADS": threads,
-        }
+        self._core, self._threads = openvino.Core(), threads
+        self._model = self._core.read_model(model=graph)
         self._request_for = lru_cache(maxsize=16)(self._compile)
+        self.bfloat16 = (
+            False  # left alone, OpenVINO would pick it wherever the CPU has it, which export has not checked
+        )
 
     @staticmethod
     def has_bfloat16() -> bool:
@@ -40,45 +37,61 @@ class OpenVino:
 
         return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
-    def __call__(self, view: Pixels) -> tuple[Array, Array]:
-        request, image, scores, offsets = self._request_for(view.shape)
-        image[:] = view
-        request.infer(share_outputs=True)
-        return scores.copy(), offsets.copy()
+    def metadata(self, key: str) -> str | None:
+        path = ["framework", key]
+        return self._model.get_rt_info(path).astype(str) if self._model.has_rt_info(path) else None
 
-    def _compile(self, shape: tuple[int, ...]) -> tuple[Any, Array, Array, Array]:
-        """A request for one fixed shape, which runs faster than a dynamic one, and views of its buffers."""
+    def __call__(self, images: Array) -> list[Array]:
+        request, image, outputs = self._request_for(images.shape[1:])
+        batched = [np.empty((len(images), *output.shape), output.dtype) for output in outputs]
+        for index, pixels in enumerate(images):
+            image[:] = pixels
+            request.infer(share_outputs=True)
+            for batch, output in zip(batched, outputs, strict=True):
+                batch[index] = output
+        return batched
+
+    def _compile(self, shape: tuple[int, ...]) -> tuple[Any, Array, list[Array]]:
+        """A request for one image of a fixed shape, which runs faster than a dynamic one, and views of its buffers."""
         self._model.reshape([1, *shape])
-        request = self._core.compile_model(self._model, "CPU", self._settings).create_infer_request()
-        image, scores, offsets = (request.get_tensor(name).data[0] for name in (INPUT_NAME, *OUTPUT_NAMES))
-        return request, image, scores, offsets
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "bf16" if self.bfloat16 and self.has_bfloat16() else "f32",
+            "INFERENCE_NUM_THREADS": self._threads,
+        }
+        request = self._core.compile_model(self._model, "CPU", settings).create_infer_request()
+        return request, request.get_tensor(INPUT_NAME).data[0], [tensor.data[0] for tensor in request.output_tensors]
 
 
 class OnnxRuntime:
     name = "onnxruntime"
 
-    def __init__(self, path: Path, threads: int, *, cuda: bool = True) -> None:
+    def __init__(self, graph: bytes, threads: int, *, cuda: bool = True) -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # errors arrive as exceptions
+        # Or the idle threads of a cascade's one network would keep a core from its other.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         cuda = cuda and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
         providers = ["CUDAExecutionProvider", "CPUExecutionProvider"] if cuda else ["CPUExecutionProvider"]
-        self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=providers)
-        self.info = ModelInfo.from_json(self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
+        self.session = onnxruntime.InferenceSession(graph, options, providers=providers)
 
-    def __call__(self, view: Pixels) -> tuple[Array, Array]:
-        scores, offsets = self._session.run(OUTPUT_NAMES, {INPUT_NAME: view[None]})
-        return scores[0], offsets[0]
+    def metadata(self, key: str) -> str | None:
+        return self.session.get_modelmeta().custom_metadata_map.get(key)
+
+    def __call__(self, images: Array) -> list[Array]:
+        return self.session.run(None, {INPUT_NAME: images})
 
 
-BACKENDS: dict[str, type[OpenVino | OnnxRuntime]] = {"openvino": OpenVino, "onnxruntime": OnnxRuntime}
+Backend: TypeAlias = OpenVino | OnnxRuntime
+BACKENDS: dict[str, type[Backend]] = {"openvino": OpenVino, "onnxruntime": OnnxRuntime}
 IS_X86 = platform.machine().lower() in {"x86_64", "amd64"}
 
 
-def open_model(path: Path, backend: str | None, threads: int) -> OpenVino | OnnxRuntime:
-    """Load a model file. With `threads` 0 the runtime uses as many cores as help."""
+def open_model(path: Path, backend: str | None, threads: int) -> tuple[ModelInfo, list[Backend]]:
+    """A model file's metadata and networks. With `threads` 0 the runtime uses as many cores as help."""
     if backend and backend not in BACKENDS:
         raise CrabsightError(f"There is no back end {backend!r}. Choose {' or '.join(BACKENDS)}.")
     if not path.is_file():
@@ -86,7 +99,7 @@ def open_model(path: Path, backend: str | None, threads: int) -> OpenVino | Onnx
     if path.stat().st_size > MAX_MODEL_BYTES:
         raise CrabsightError(f"{path}: over 2 GB, so not an ONNX model. Give the model.onnx of a training run.")
     try:
-        return BACKENDS[backend](path, threads) if backend else _best_for(path, threads)
+        return _load(path, partial(BACKENDS[backend], threads=threads)) if backend else _load_on_best(path, threads)
     except CrabsightError:
         raise
     except (ImportError, OSError) as error:
@@ -95,14 +108,27 @@ def open_model(path: Path, backend: str | None, threads: int) -> OpenVino | Onnx
         raise CrabsightError(f"{path}: not a readable ONNX model. Copy or export it again.") from None
 
 
-def _best_for(path: Path, threads: int) -> OpenVino | OnnxRuntime:
-    """OpenVINO on x86, except for tiny INT8 models.
+def _load(path: Path, backend: Callable[[bytes], Backend]) -> tuple[ModelInfo, list[Backend]]:
+    networks = [backend(path.read_bytes())]
+    info = ModelInfo.from_json(networks[0].metadata(METADATA_KEY), path)
+    if info.preprocess.is_cascade:
+        networks.append(backend(base64.b64decode(networks[0].metadata(ROI_GRAPH_KEY) or "")))
+    for network in networks:
+        if isinstance(network, OpenVino):
+            network.bfloat16 = info.precision == "bfloat16"
+    return info, networks
 
-    Those run as fast on one core of ONNX Runtime, which starts half a second sooner and leaves the other cores to
-    decode photos.
+
+def _load_on_best(path: Path, threads: int) -> tuple[ModelInfo, list[Backend]]:
+    """OpenVINO on x86, except for INT8 models that are tiny or dynamically quantised.
+
+    Tiny ones run as fast on one core of ONNX Runtime, which starts half a second sooner and leaves the other cores to
+    decode photos. OpenVINO runs dynamic quantisation in float.
     """
     if path.stat().st_size <= _TINY_BYTES:
-        network = OnnxRuntime(path, threads or 1, cuda=False)
-        if network.info.precision == "int8" and network.info.preprocess.photo_size <= _TINY_INPUT:
-            return network
-    return OpenVino(path, threads) if IS_X86 else OnnxRuntime(path, threads)
+        info, networks = _load(path, partial(OnnxRuntime, threads=threads or 1, cuda=False))
+        if info.precision == "int8" and info.preprocess.photo_size <= _TINY_INPUT:
+            return info, networks
+    elif b"DynamicQuantizeLinear" in path.read_bytes():
+        return _load(path, partial(OnnxRuntime, threads=threads, cuda=False))
+    return _load(path, partial(OpenVino if IS_X86 else OnnxRuntime, threads=threads))

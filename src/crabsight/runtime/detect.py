@@ -16,6 +16,8 @@ from crabsight.core.parallel import prefetched
 from crabsight.core.photos import Photo, encode_jpeg, read_photo
 from crabsight.core.video import Video, writing_video
 from crabsight.runtime.detector import Detector
+from crabsight.runtime.model_info import SHIPPED_MODELS
+from crabsight.runtime.small_crabs import SizeCheck
 from crabsight.runtime.sources import Source, decoded, list_sources
 
 _PICTURE_SIDE = 1600  # an annotated picture is for looking at, so a huge photo is shown reduced
@@ -70,6 +72,7 @@ def stream_records(
         on_error(error)
 
     listed = [source for source in listed if not (folder and source.path.stem.endswith(_ANNOTATED))]
+    sizes = SizeCheck(detector)
     for source, photo in decoded(listed, detector.read):
         if isinstance(photo, CrabsightError):
             on_error(photo)
@@ -80,6 +83,8 @@ def stream_records(
                 on_error(error)
         else:
             found = detector(photo, min_score)
+            if sizes.add(photo, found):
+                _warn_of_small_crabs(source, detector)
             if folder:
                 picture = annotate(read_photo(source.path, _PICTURE_SIDE).shrunk(_PICTURE_SIDE), found)
                 write_file(folder / source.name.with_suffix(f"{_ANNOTATED}.jpg"), encode_jpeg(picture))
@@ -96,10 +101,12 @@ def _detect_in_video(
     video = Video(source.path)
     target = folder and folder / source.name.with_suffix(f"{_ANNOTATED}.mp4")
     with writing_video(target, video.fps) if target else nullcontext() as append:
-        index = -1
+        index, sizes = -1, SizeCheck(detector)
         try:
             for index, photo in enumerate(map(Photo.of, prefetched(iter(video)))):
                 found = detector(photo, min_score)
+                if sizes.add(photo, found):
+                    _warn_of_small_crabs(source, detector)
                 if append:
                     append(annotate(photo, found))
                 yield record_of(source.path.as_posix(), photo, found, frame=index)
@@ -107,6 +114,11 @@ def _detect_in_video(
             if index < 0:
                 raise
             on_error(error)  # handled inside the writer, to keep the frames that came before the damage
+
+
+def _warn_of_small_crabs(source: Source, detector: Detector) -> None:
+    other = ", or use --model general" if detector.path == SHIPPED_MODELS["bundled"] else ""
+    log.warning(f"{source.path}: crabs are probably too small to read, so some may be missed. Move closer{other}.")
 
 
 def record_of(source: str, photo: Photo, found: Detections, **where: int) -> PhotoRecord:

@@ -11,31 +11,32 @@ from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike
 from crabsight.core.photos import ImageLike, Photo, as_photo, read_photo
 from crabsight.runtime.backends import open_model
-from crabsight.runtime.model_info import BUNDLED_FOLDER
+from crabsight.runtime.model_info import SHIPPED_MODELS
 from crabsight.runtime.pipeline import Pipeline
 
 
 class Detector:
-    """A model file, or the bundled green-crab model, ready to run. Threads may share one.
+    """A model file, or a shipped model: "bundled" is fast, and "general" accurate. Threads may share one.
 
     `backend` is "openvino" or "onnxruntime", and by default suits the model. `threads` limits the cores used.
     """
 
     def __init__(self, path: PathLike | None = None, *, backend: str | None = None, threads: int = 0) -> None:
         if not isinstance(path, str | os.PathLike | None):
-            raise CrabsightError(f'The model is a {type(path).__name__}. Give the path of a model.onnx, or "bundled".')
+            raise CrabsightError(
+                f'The model is a {type(path).__name__}. Give the path of a model.onnx, "bundled" or "general".'
+            )
         if not isinstance(threads, int) or threads < 0:
             raise CrabsightError(f"threads is {threads!r}. Give a whole number, or 0 for as many as help.")
-        self.is_bundled = path is None or str(path) == "bundled"
-        self.path = BUNDLED_FOLDER / "model.onnx" if self.is_bundled else Path(str(path))
-        self.network = open_model(self.path, backend, threads)
-        self.backend, self.info = self.network.name, self.network.info
-        self._pipeline = Pipeline(self.info, self.network)
+        name = "bundled" if path is None else os.fspath(path)
+        self.is_shipped, self.path = name in SHIPPED_MODELS, SHIPPED_MODELS.get(name, Path(name))
+        self.info, self.networks = open_model(self.path, backend, threads)
+        self.backend, self._pipeline = self.networks[0].name, Pipeline(self.info, self.networks)
         self._lock = threading.Lock()  # a back end has one set of buffers
 
     @classmethod
-    def of(cls, model: "Detector | PathLike | None") -> "Detector":
-        return model if isinstance(model, Detector) else cls(model)
+    def of(cls, model: "Detector | PathLike | None", default: str = "bundled") -> "Detector":
+        return model if isinstance(model, Detector) else cls(default if model is None else model)
 
     def __call__(self, image: ImageLike | Photo, min_score: float | None = None) -> Detections:
         """Detect in a photo's path or bytes, a PIL image, or an RGB or grey array.
@@ -51,10 +52,10 @@ class Detector:
             return self._pipeline.predict(photo, min_score)
 
     def warmup(self) -> None:
-        """Compile the close-up now, which would otherwise delay the first crab."""
+        """Compile the network for crops now, which would otherwise delay the first crab."""
         if roi := self.info.preprocess.roi:
             with self._lock:
-                self.network(np.zeros((roi.size, roi.size, 3), np.uint8))
+                self.networks[-1](np.zeros((1, roi.size, roi.size, 3), np.uint8))
 
     def read(self, path: Path) -> Photo:
         """Decode a photo no larger than this model needs it."""

@@ -16,17 +16,24 @@ from crabsight.core.errors import CrabsightError, refuse_newer
 FORMAT_VERSION = 3
 MAX_DETECTIONS = 1000  # in one photo
 METADATA_KEY = "crabsight"
+ROI_GRAPH_KEY = "crabsight.roi_network"  # holds a cascade's second ONNX graph, in base64
 BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled"
+SHIPPED_MODELS = {"general": BUNDLED_FOLDER / "general.onnx", "bundled": BUNDLED_FOLDER / "model.onnx"}
 
 Precision = Literal["float32", "bfloat16", "int8"]
 
 
 @dataclass(frozen=True)
 class RoiRefinement:
-    """The second look: a square crop about each part, through the same network."""
+    """The second look: a square crop about each part, or in a cascade about each proposed body."""
 
     size: int = 96  # side of the crop as the network sees it, in pixels
-    context: float = 1.55  # side of the crop, in long sides of the part
+    context: float = 1.55  # side of the crop, in long sides of the object
+    # The rest are a cascade's, whose crops go to a network of their own.
+    strides: tuple[int, ...] | None = None  # of that network
+    max_parts: int = 1  # of one class on one body
+    fixed_side: float | None = None  # of every crop, in long sides of the photo, where size tells classes apart
+    views: int = 1  # turns and flips of each crop that are averaged, up to 8; only for a model that learnt them all
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,14 @@ class PreprocessConfig:
     square: bool = False  # always padded to a square, for a network whose statistics depend on the padding
     tiling: Tiling | None = None
     glance_size: int | None = None  # long side of a smaller view that is tried first
+    size_step: int = 16  # a view's sides are multiples of this
+    antialias: bool = False  # shrink by averaging pixels, which is slower than sampling them
+    verification: RoiRefinement | None = None  # a crop of each body, on which the first network gives a second opinion
+
+    @property
+    def is_cascade(self) -> bool:
+        """Whether one network proposes bodies, and another reads each from its crop."""
+        return bool(self.roi and self.roi.strides)
 
     @property
     def photo_size(self) -> int:
@@ -57,7 +72,7 @@ class PreprocessConfig:
     def describe(self) -> str:
         whole = f"{self.photo_size} px" + (f" in tiles of {self.input_size}" if self.tiling else "")
         whole += f" unless a glance at {self.glance_size} px will do" if self.glance_size else ""
-        second = f", then a {self.roi.size} px close-up of each part" if self.roi else ""
+        second = f", then a {self.roi.size} px crop of each {'body' if self.is_cascade else 'part'}" if self.roi else ""
         return f"{whole}, levels at strides {', '.join(map(str, sorted(set(self.strides))))}{second}"
 
 
@@ -81,6 +96,12 @@ class PostprocessConfig:
     roi_class_weight: float = 0.8  # times a part's score: its crop's weight against the whole view on a body's class
     roi_full_vote: float = 0.25  # a crop whose body scores add up to less has that much less weight
     roi_coverage: float = ON_A_BODY  # a part's crop votes on the bodies that cover this share of the part
+    reread_iou: float = 0.7  # in a cascade, a body that overlaps its proposal by less is cropped and read again
+    max_proposals: int = 400
+    # A cascade's score is the geometric mean of the crop's and these opinions, which have these weights.
+    proposal_weight: float = 0.2
+    verification_weight: float = 0
+    verification_class_weight: float = 0  # the verification's share of the vote on a body's class
     glance_min_score: float = 0.25  # weaker objects are not held against a glance
     # The least score, and side in its pixels, at which a glance is trusted. A part needs less: its crop follows.
     glance_part_score: float = 0.5
@@ -113,7 +134,7 @@ class ModelInfo:
 
     @cached_property
     def slots(self) -> Array:
-        """For each class, which of a cell's boxes is its own. Parts that get a close-up have a second box."""
+        """For each class, which of a cell's boxes is its own. Where a model takes crops, parts have a second box."""
         apart = [object_class.role == "part" and self.preprocess.roi is not None for object_class in self.classes]
         return np.unique(apart, return_inverse=True)[1]
 
@@ -134,10 +155,11 @@ class ModelInfo:
                 ObjectClass(**entry | {"points": tuple(entry["points"])}) for entry in stored.pop("classes")
             )
             framing = stored.pop("framing")
-            roi, tiling = framing.pop("close_up"), framing.pop("tiling", None)
+            roi, tiling, verification = (framing.pop(name, None) for name in ("close_up", "tiling", "verification"))
             preprocess = PreprocessConfig(
                 **framing | {"strides": tuple(framing["strides"])},
-                roi=roi and RoiRefinement(**roi),
+                roi=roi and RoiRefinement(**roi | {"strides": tuple(roi.get("strides") or ()) or None}),
+                verification=verification and RoiRefinement(**verification),
                 tiling=tiling and Tiling(**tiling),
             )
             return cls(

@@ -53,14 +53,14 @@ class PartRefiner:
     def _measure(self, pixels: Pixels, part: Candidate) -> bool:
         """Correct `part` from its crop, and say whether that shows it at all."""
         config, (crop, zoom, origin) = self._config, roi_crop(pixels, part.shape[:4], self._roi)
-        scores, offsets = self._infer(crop)
+        (scores,), (offsets,) = self._infer(crop[None])
         strength = scores[:, part.class_id]
         central = strength * self._middle  # what lies off the middle may be a neighbour's
         leader = central.argmax(0, keepdims=True)
         if (score := central.item(leader.item())) <= config.min_roi_score:
             return False
         shapes = shapes_at(offsets[:, self._info.slots[part.class_id]], self._anchors)
-        (votes,) = box_voting(leader, shapes[:, :4], strength, config.voting_reach)
+        (votes,) = box_voting(shapes[leader, :4], strength[leader], shapes[:, :4], strength, config.voting_reach)
         part.shape = [value / zoom + start for value, start in zip(votes.dot(shapes).tolist(), itertools.cycle(origin))]
         combined = math.sqrt(part.score * score)
         if part.score >= self._info.threshold**2:  # a weaker proposal gets its crop only at a low minimum score

@@ -1,6 +1,7 @@
 """From a photo to detections, with any network: a model file on either back end, or PyTorch while training."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from operator import attrgetter
@@ -10,6 +11,7 @@ import numpy as np
 from crabsight.core.arrays import Pixels
 from crabsight.core.detections import Detections
 from crabsight.core.photos import Photo
+from crabsight.runtime.cascade import BodyRefiner
 from crabsight.runtime.model_info import ModelInfo, PreprocessConfig
 from crabsight.runtime.part_refinement import PartRefiner
 from crabsight.runtime.postprocess import ANY_BODY, Candidate, Infer, decode
@@ -22,22 +24,31 @@ class Pipeline:
     The whole view is small, which makes it fast. Crops spend pixels only where precision counts.
     """
 
-    def __init__(self, info: ModelInfo, infer: Infer) -> None:
-        self.info, self._infer, classes = info, infer, info.classes
+    def __init__(self, info: ModelInfo, networks: Sequence[Infer]) -> None:
+        """`networks` are the one for whole views and, in a cascade, the one for crops."""
+        self.info, self._infer, classes = info, networks[0], info.classes
         self._names = np.array(info.class_names)
         self._missing_points = np.array(
             [[[0 if name in object_class.points else np.nan] for name in info.point_names] for object_class in classes]
         )
         self._body_ids = [index for index, object_class in enumerate(classes) if object_class.role == "body"]
-        self._refiner = PartRefiner(info, infer) if info.preprocess.roi else None
-        self._refined_ids = self._refiner.part_ids if self._refiner else []
-        # Classes that exclude one another go through NMS together.
-        groups = {index: [index] for index in range(len(classes)) if index not in self._body_ids} | {
-            ANY_BODY: self._body_ids
-        }
-        self._nms_groups = [
-            (class_id, np.array(ids), info.slots.item(ids[0])) for class_id, ids in groups.items() if ids
-        ]
+        self._refiner: BodyRefiner | PartRefiner | None = None
+        self._refined_ids: list[int] = []
+        # Classes that exclude one another go through NMS together: each group's id, its score columns and its slot.
+        self._nms_groups, self._points = [(ANY_BODY, np.array([0]), 0)], 0  # a cascade proposes bodies as such
+        if info.preprocess.is_cascade:
+            self._refiner = BodyRefiner(info, *networks)
+        else:
+            groups = {index: [index] for index in range(len(classes)) if index not in self._body_ids} | {
+                ANY_BODY: self._body_ids
+            }
+            self._nms_groups = [
+                (class_id, np.array(ids), info.slots.item(ids[0])) for class_id, ids in groups.items() if ids
+            ]
+            self._points = len(info.point_names)
+            if info.preprocess.roi:
+                self._refiner = PartRefiner(info, self._infer)
+                self._refined_ids = self._refiner.part_ids
         size = info.preprocess.glance_size
         self._glance = replace(info.preprocess, input_size=size) if size else None
 
@@ -61,13 +72,16 @@ class Pipeline:
     def _propose(self, pixels: Pixels, preprocess: PreprocessConfig, min_score: float) -> list[Candidate]:
         """What the whole photo shows that could end with `min_score`."""
         (views, plan), config = whole_views(pixels, preprocess), self.info.postprocess
-        anchors, chosen = plan.anchors(len(self.info.point_names))
+        anchors, chosen = plan.anchors(self._points)
         if len(views) == 1:
-            scores, offsets = self._infer(views[0])
+            (scores,), (offsets,), *_ = self._infer(views[0][None])
         else:
-            tiles = ([output[own] for output in self._infer(view)] for view, own in zip(views, chosen, strict=True))
+            tiles = (
+                [output[0, own] for output in self._infer(view[None])[:2]]
+                for view, own in zip(views, chosen, strict=True)
+            )
             scores, offsets = (np.concatenate(outputs) for outputs in zip(*tiles, strict=True))
-        found = []
+        found, min_score = [], config.min_roi_score if preprocess.is_cascade else min_score
         for class_id, group, slot in self._nms_groups:
             floor = min(min_score, config.min_roi_score) if class_id in self._refined_ids else min_score
             merged = decode(scores.take(group, axis=1), offsets[:, slot], anchors, floor, config)

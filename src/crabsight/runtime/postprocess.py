@@ -11,10 +11,11 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 
-from crabsight.core.arrays import Array, Pixels
+from crabsight.core.arrays import Array
 from crabsight.runtime.model_info import PostprocessConfig
 
-Infer: TypeAlias = Callable[[Pixels], tuple[Array, Array]]  # a view to its scores and offsets, cell by cell
+# A network: (batch, height, width, 3) pixels to the outputs of docs/model-file.md, scores and offsets first.
+Infer: TypeAlias = Callable[[Array], Sequence[Array]]
 Merged: TypeAlias = tuple[list[float], float, list[float]]  # a shape, its score, and each class's share of that
 
 ANY_BODY = -1
@@ -47,17 +48,18 @@ def shapes_at(offsets: Array, anchors: Array) -> Array:
     return anchors[0] + offsets * anchors[1]
 
 
-def box_voting(leaders: Array, boxes: Array, strength: Array, reach: float) -> Array:
+def box_voting(leader_boxes: Array, leader_scores: Array, boxes: Array, scores: Array, reach: float) -> Array:
     """(leaders, cells): each cell's share in the object that a leading cell saw. Rows add up to 1.
 
+    `boxes` is (cells, 4) and `scores` (cells,), or both have a first axis with an entry for each leader.
+
     An average of the cells that agree is steadier than the leader alone. A vote fades to nothing at half the leader's
-    strength and at `reach`, so the result neither jumps with rounding nor depends on a minimum score.
+    score and at `reach`, so the result neither jumps with rounding nor depends on a minimum score.
     """
-    leading, own = strength.take(leaders)[:, None], boxes.take(leaders, axis=0)
-    per_side = 1 / np.maximum(own.dot(_EDGES_TO_SIDES), 1e-3)
-    distances = (per_side[:, None] @ np.abs(own[:, :, None] - boxes.T))[:, 0]
-    votes = np.maximum(reach - distances, 0) * np.maximum(np.minimum(strength, leading) - leading / 2, 0)
-    return votes / np.add.reduce(votes, axis=1, keepdims=True)
+    leading, per_side = leader_scores[:, None], 1 / np.maximum(leader_boxes.dot(_EDGES_TO_SIDES), 1e-3)
+    distances = (per_side[:, None] @ np.abs(leader_boxes[:, :, None] - boxes.swapaxes(-1, -2)))[:, 0]
+    votes = np.maximum(reach - distances, 0) * np.maximum(np.minimum(scores, leading) - leading / 2, 0)
+    return votes / np.maximum(np.add.reduce(votes, axis=1, keepdims=True), 1e-300)
 
 
 def decode(
@@ -82,7 +84,7 @@ def decode(
     shapes = shapes_at(offsets.take(voters, axis=0), anchors.take(voters, axis=1))
     boxes, strengths = shapes[:, :4], strength.tolist()
     leaders = nms(boxes.tolist(), strengths, min_score, config.nms_iou)[: config.max_detections]
-    votes = box_voting(leaders, boxes, strength, config.voting_reach)
+    votes = box_voting(boxes.take(leaders, axis=0), strength.take(leaders), boxes, strength, config.voting_reach)
     shares = [[1.0]] * len(votes)
     if scores.shape[1] > 1:
         shares = (votes / strength).dot(scores.take(voters, axis=0)).tolist()

@@ -13,11 +13,10 @@ from crabsight.core.geometry import PADDING_GREY, warp
 from crabsight.runtime.model_info import PreprocessConfig, RoiRefinement
 from crabsight.runtime.postprocess import anchors_of
 
-SIZE_STEP = 16  # every network input is a multiple of this along both sides
 _SHORT_SIDES = (9 / 16, 3 / 4, 1)  # few shapes, because OpenVINO compiles the network once for each
 
 
-def round_up(size: float, step: int = SIZE_STEP) -> int:
+def round_up(size: float, step: int = 16) -> int:
     return math.ceil(size / step) * step
 
 
@@ -39,13 +38,15 @@ class ViewPlan:
         step = size - 2 * (preprocess.tiling.margin if preprocess.tiling else 0)
         spans = (max(0, side - size) for side in scaled)
         lefts, tops = (np.linspace(0, span, math.ceil(span / step) + 1, dtype=int) for span in spans)
-        allowed = [round_up(share * size) for share in ((1,) if preprocess.square else _SHORT_SIDES)]
+        allowed = [
+            round_up(share * size, preprocess.size_step) for share in ((1,) if preprocess.square else _SHORT_SIDES)
+        ]
         view_width, view_height = (next(length for length in allowed if length >= min(side, size)) for side in scaled)
         corners = np.array([(left, top) for top in tops for left in lefts])
         return ViewPlan(preprocess, scaled, np.divide(scaled, (width, height)), corners, (view_width, view_height))
 
     def views(self, pixels: Pixels) -> list[Pixels]:
-        scaled, (width, height) = cv2.resize(pixels, self.scaled_size, interpolation=cv2.INTER_LINEAR), self.view_size
+        scaled, (width, height) = _resized(pixels, self.scaled_size, self.preprocess.antialias), self.view_size
         if self.scaled_size == self.view_size:
             return [scaled]
         views = []
@@ -84,13 +85,22 @@ def whole_views(pixels: Pixels, preprocess: PreprocessConfig) -> tuple[list[Pixe
     return plan.views(pixels), plan
 
 
-def roi_crop(pixels: Pixels, box: Iterable[float], roi: RoiRefinement) -> tuple[Pixels, float, tuple[float, float]]:
+def roi_crop(
+    pixels: Pixels, box: Iterable[float], roi: RoiRefinement, antialias: bool = False
+) -> tuple[Pixels, float, tuple[float, float]]:
     """Crop a square about `box`. A point in the crop, divided by `zoom`, plus `origin`, is that point in `pixels`."""
     x0, y0, x1, y1 = box
-    side = max(x1 - x0, y1 - y0, 1) * roi.context
+    side = roi.fixed_side * max(pixels.shape) if roi.fixed_side else max(x1 - x0, y1 - y0, 1) * roi.context
     zoom, left, top = roi.size / side, (x0 + x1 - side) / 2, (y0 + y1 - side) / 2
-    matrix = np.array([[zoom, 0, -zoom * left], [0, zoom, -zoom * top]])
-    return warp(pixels, matrix, roi.size, roi.size), zoom, (left, top)
+    finer = min(4, max(1, round(1 / zoom))) if antialias else 1
+    matrix = finer * np.array([[zoom, 0, -zoom * left], [0, zoom, -zoom * top]])
+    crop = warp(pixels, matrix, finer * roi.size, finer * roi.size)
+    return crop if finer == 1 else _resized(crop, (roi.size, roi.size), antialias), zoom, (left, top)
+
+
+def _resized(pixels: Pixels, size: tuple[int, int], antialias: bool) -> Pixels:
+    shrinks = size[0] < pixels.shape[1]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if antialias and shrinks else cv2.INTER_LINEAR)
 
 
 @lru_cache(maxsize=8)

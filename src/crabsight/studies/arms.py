@@ -150,7 +150,7 @@ def _scored(model: Model, validation: Sequence[LabelledPhoto], test: Sequence[La
         return result.sized(deployed_parameters(network), None)
     preprocess = info.preprocess
     tiles = ViewPlan.of(test[0].width, test[0].height, preprocess).corners
-    flops = len(tiles) * gflops(network, preprocess.input_size) + (
+    flops = len(tiles) * gflops(network.cascade_stages[0], preprocess.input_size) + (
         gflops(network, preprocess.roi.size) if preprocess.roi else 0
     )
     result = replace(result, layers=describe(network), info=info.to_json())

@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -20,10 +21,11 @@ from crabsight.core.photos import Photo
 from crabsight.data.folder import read_text
 from crabsight.data.formats.raw import MalformedError
 from crabsight.evaluation.metrics import Evaluation
+from crabsight.runtime.backends import OnnxRuntime
 from crabsight.runtime.postprocess import nms
 from crabsight.studies.folder import StudyFolder
 from crabsight.studies.results import StudyResult, judge
-from crabsight.studies.speed import cpu_session, frames_a_second
+from crabsight.studies.speed import frames_a_second
 
 _NMS_IOU, _MOST_BOXES = 0.65, 300  # YOLOv7's, when it evaluates
 _MOST_FINAL_ROWS = 1000  # an output with more rows than this has not been through NMS
@@ -41,7 +43,7 @@ class ExternalModel:
     def __init__(self, path: Path, classes: Sequence[str]) -> None:
         self.path = path
         try:
-            self.session = cpu_session(path.read_bytes())
+            self.session = OnnxRuntime(path.read_bytes(), 0, cuda=False).session
             (self._input,) = self.session.get_inputs()
             batch, colours, height, width = self._input.shape
             names = self.session.get_modelmeta().custom_metadata_map.get("names")
@@ -124,7 +126,9 @@ def _judge_onnx(path: Path, study: StudyFolder) -> StudyResult:
         for node in convolutions
     )
     blank = model.feed(Photo.of(np.zeros((8, 8, 3), np.uint8)))[0]
-    result = replace(result, figures=result.figures | {"CPU FPS": frames_a_second(model.session, [blank])})
+    result = replace(
+        result, figures=result.figures | {"CPU FPS": frames_a_second([partial(model.session.run, None, blank)])}
+    )
     return result.sized(parameters, float(2 * adds / 1e9))
 
 

@@ -15,6 +15,7 @@ from crabsight.core.photos import Photo
 from crabsight.core.video import Video, writing_video
 from crabsight.data.roles import with_roles
 from crabsight.runtime.detector import Detector
+from crabsight.runtime.model_info import SHIPPED_MODELS
 from crabsight.runtime.sources import Source, decoded, list_sources
 from crabsight.surveys.crabs import CountedCrab, Crops
 from crabsight.surveys.files import CSV_FILE, FORMAT_VERSION, REPORT_FILE, SURVEY_FILE, crop_file, write_survey
@@ -48,7 +49,7 @@ def survey(
     """
     folder = None if out is None else Path(out)
     _check(mode, limit, mm_per_pixel, language, folder)
-    detector = Detector.of(model)
+    detector = Detector.of(model, "general")
     classes = _counted_classes(detector, roles or {})
     listed, errors = list_sources(as_paths(sources), skip=folder)
     listed = [source for source in listed if not _is_a_surveys_own(source.path)]
@@ -70,7 +71,7 @@ def survey(
     kinds = {view.kind for view in views}
     assumed = "belt" if kinds == {"belt"} else "tank" if kinds == {"tank"} and len(views) == 1 else "samples"
     notes = [*reader.notes, *_notes(views, mode)]
-    if detector.is_bundled:
+    if detector.is_shipped:
         notes.append({"kind": "green crabs"})
     result = summarised(
         {
@@ -181,6 +182,12 @@ class _Reader:
                 self.on_progress((done + min(1, index / max(video.frame_count, 1))) / len(self.sources))
                 yield SurveyFrame(name, index, seconds, Photo.of(pixels))
 
+        if self.counter.detector.path == SHIPPED_MODELS["general"]:
+            log.info(
+                f"{name}: general may take a second for each of its {video.frame_count} frames. "
+                "Where bodies span 1/12 of the frame or more, --model bundled is far faster."
+            )
+
         target = self.folder and self.folder / source.name.with_suffix(_ANNOTATED)
         with writing_video(target, video.fps) if target else nullcontext() as show:
             return self.counter.at_frames(name, frames(), None if self.mode == "samples" else self.mode, show)
@@ -194,7 +201,9 @@ class _Reader:
 
 
 def _notes(views: Sequence[View], mode: str | None) -> list[dict[str, Any]]:
-    notes = [{"kind": "panned", "file": view.source} for view in views if view.panned]
+    notes: list[dict[str, Any]] = [{"kind": "panned", "file": view.source} for view in views if view.panned]
+    if small := [view.source for view in views if view.too_small]:
+        notes.append({"kind": "too small", "file": small[0], "count": len(small)})
     pairs = ((earlier, view) for at, view in enumerate(views) for earlier in views[max(0, at - _COMPARED) : at])
     if mode is None and (alike := next((pair for pair in pairs if look_alike(*pair)), None)):
         notes.append({"kind": "one tank", "files": ", ".join(view.source for view in alike)})

@@ -15,6 +15,7 @@ from crabsight.core.errors import CrabsightError
 from crabsight.core.photos import Photo
 from crabsight.core.video import BrokenVideoError
 from crabsight.runtime.detector import Detector
+from crabsight.runtime.small_crabs import SizeCheck, too_small
 from crabsight.runtime.tracking import WEAK_SHARE, Track, Tracker, shows_whole, visibility
 from crabsight.surveys.counting import PATIENCE, TankCounter, has_passed
 from crabsight.surveys.crabs import CountedCrab, Crops, crop_of
@@ -41,6 +42,7 @@ class View:
     colours: Array | None = None  # a histogram, where there are enough crabs for a tank
     fault: CrabsightError | None = None  # why it ended early
     panned: bool = False  # taken as a tank, although the camera moved far
+    too_small: bool = False  # for the model, so that crabs may be missing
 
 
 @dataclass(frozen=True)
@@ -59,17 +61,19 @@ class CrabCounter:
                 unsure=bool(found.uncertain[index] or found.scores[index] < threshold),
             )
             crabs.append(replace(crab, crop=self.crops.add(crop_of(photo, found.boxes[index])) if self.crops else None))
-        return View(source, "photo", crabs, colours=_colours(photo.pixels) if len(crabs) >= 3 else None)
+        colours = _colours(photo.pixels) if len(crabs) >= 3 else None
+        return View(source, "photo", crabs, colours=colours, too_small=too_small(self.detector, photo, found))
 
     def at_frames(
         self, source: str, frames: Iterable[SurveyFrame], kind: str | None, show: Callable[[Pixels], None] | None
     ) -> View:
         """`kind` is "tank" or "belt", or None to tell by whether the crabs travel together."""
-        following, fault = _VideoCounter(self), None
+        following, fault, sizes = _VideoCounter(self), None, SizeCheck(self.detector)
         try:
             for frame in frames:
                 found = self._detect(frame.photo, WEAK_SHARE * self.detector.info.threshold)
                 owners = following.add(frame, found)
+                sizes.add(frame.photo, found)
                 if show:
                     show(
                         annotate(frame.photo.shrunk(_VIDEO_SIDE), _as_voted(found, owners), self.classes, scores=False)
@@ -78,7 +82,7 @@ class CrabCounter:
             if not following.frames:
                 raise
             fault = error
-        return replace(following.view(source, kind), fault=fault)
+        return replace(following.view(source, kind), fault=fault, too_small=sizes.too_small)
 
     def _detect(self, photo: Photo, min_score: float) -> Detections:
         found = self.detector(photo, min_score)

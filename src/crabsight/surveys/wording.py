@@ -83,8 +83,13 @@ _PHRASES = {
         "{file} 中镜头移动较大，部分蟹可能从未同时入镜。请一次拍下整个水箱。",
     ),
     "green crabs": (
-        "These results come from the bundled model, which knows green crabs only.",
+        "These results come from a shipped model, which learnt from green crabs only.",
         "此结果来自内置模型，该模型只学习过欧洲绿蟹。",
+    ),
+    "too small": (
+        "Crabs are probably too small to read in {count} of the files, such as {file}, so some may be missing. "
+        "Move the camera closer.",
+        "有 {count} 个文件（如 {file}）中的蟹可能过小，难以识别，或有漏计。请靠近一些拍摄。",
     ),
 }
 

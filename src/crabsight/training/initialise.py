@@ -17,25 +17,32 @@ from crabsight.models.size import set_widths, widths
 from crabsight.runs.weights import Model
 from crabsight.runtime.model_info import ModelInfo
 from crabsight.training.hub import imagenet_weights
-from crabsight.training.input_size import choose_preprocess
+from crabsight.training.input_size import choose_body_roi, choose_preprocess
 from crabsight.training.settings import Settings
 
 
-def initial_model(photos: Sequence[LabelledPhoto], settings: Settings) -> Model:
-    """A model for the classes and object sizes of these training photos."""
-    config, earlier = settings.config, settings.earlier
+def initial_model(photos: Sequence[LabelledPhoto], settings: Settings, cascade: bool | None = None) -> Model:
+    """A model for the classes and object sizes of these training photos.
+
+    `edge` is a cascade where the labels suit one, unless `cascade` or the run that it starts from says otherwise.
+    """
+    config, earlier, recipe = settings.config, settings.earlier, settings.recipe
     classes = infer_classes(photos, settings.roles)
-    fixed_strides = None if isinstance(config, EdgeConfig) else config.strides
-    if fixed_strides:  # nor does a published model predict points
-        classes = tuple(replace(object_class, points=()) for object_class in classes)
-    info = ModelInfo(classes, choose_preprocess(photos, classes, settings.recipe.input_size, fixed_strides))
-    config = replace(config, classes=len(classes))
     if isinstance(config, EdgeConfig):
-        if earlier and "pruned" in earlier.info.trained_on:  # a new level would not fit its narrowed layers
-            info = replace(info, preprocess=replace(info.preprocess, strides=config.strides))
+        may_cascade = (config.cascade or not earlier) if cascade is None else cascade
+        roi = choose_body_roi(photos, classes, recipe.augmentation.scales, config.strides) if may_cascade else None
+        preprocess = choose_preprocess(photos, classes, recipe.input_size, body_roi=roi)
+        if not roi and earlier and "pruned" in earlier.info.trained_on:  # a new level would not fit its narrowed layers
+            preprocess = replace(preprocess, strides=config.strides)
+        info = ModelInfo(classes, preprocess)
+        strides = config.strides if roi else preprocess.strides
         config = replace(
-            config, slots=int(info.slots.max()) + 1, strides=info.preprocess.strides, points=len(info.point_names)
+            config, slots=int(info.slots.max()) + 1, points=len(info.point_names), strides=strides, cascade=bool(roi)
         )
+    else:  # a published model predicts no points
+        classes = tuple(replace(object_class, points=()) for object_class in classes)
+        info = ModelInfo(classes, choose_preprocess(photos, classes, recipe.input_size, config.strides))
+    config = replace(config, classes=len(classes))
     sizes = [sides(photo.truth.boxes) * info.preprocess.photo_size / max(photo.width, photo.height) for photo in photos]
     config = config.fitted_to(np.concatenate(sizes))
     torch.manual_seed(settings.seed)

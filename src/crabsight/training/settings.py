@@ -52,6 +52,8 @@ class Settings:
             raise CrabsightError("--scale needs the least and the greatest zoom, from 0.1 to 10, such as 0.8,1.2.")
         if self.colour is not None and not 0 <= self.colour <= 1:
             raise CrabsightError(f"--colour is {self.colour}. Give a strength from 0 to 1.")
+        if "general" in {self.start, self.model} and not Path(self.start or "general").is_dir():
+            raise CrabsightError("general is frozen, and cannot be trained. Leave it out, to start from bundled.")
         family, fresh = self.config.family, self.origin in FRESH_STARTS
         step = self.config.size_step
         if self.input_size is not None and (self.input_size % step or not 128 <= self.input_size <= 2048):

@@ -18,6 +18,7 @@ from crabsight.data.stratify import set_validation_aside
 from crabsight.evaluation.metrics import EvaluationSummary
 from crabsight.exporting.export import export_checked
 from crabsight.exporting.report import report_run
+from crabsight.models.edge import EdgeConfig
 from crabsight.models.families import build_described, describe
 from crabsight.runs.folder import RunFolder
 from crabsight.runs.photos import RunPhotos
@@ -25,7 +26,7 @@ from crabsight.runs.weights import Model
 from crabsight.runtime.model_info import ModelInfo
 from crabsight.training import distributed
 from crabsight.training.budget import Budget
-from crabsight.training.data.augment import Augmenter
+from crabsight.training.data.cascade import build_augmenter
 from crabsight.training.data.dataset import load_samples
 from crabsight.training.initialise import initial_model
 from crabsight.training.input_size import seen_sizes
@@ -119,9 +120,7 @@ def train_weights(
     on_progress: Callable[[Progress], None] | None = None,
 ) -> tuple[Model, Budget]:
     """Train or resume. The run counts as unfinished until the caller removes its checkpoint."""
-    model = initial_model(photos.training, settings)
-    if settings.origin == "bundled":
-        model = _as_begun(model, run)
+    model = _begun_model(run, photos, settings) or initial_model(photos.training, settings)
     if distributed.is_main_process():
         run.begin({"settings": asdict(settings), "network": describe(model.network), **photos.description()})
     counts = Counter(shape.label for photo in photos.training for shape in photo.objects)
@@ -153,14 +152,17 @@ def train_weights(
     return model, budget
 
 
-def _as_begun(model: Model, run: RunFolder) -> Model:
-    """An unfinished run keeps its layers, although a later release may bundle others."""
-    layers = None
-    if distributed.is_main_process() and run.checkpoint.exists():
-        # A run.json that names no layers is from when the bundled network had its full widths.
-        layers = run.read().get("network", describe(model.network) | {"widths": {}})
-    layers = json.loads(distributed.broadcast(json.dumps(layers).encode()))
-    return Model(build_described(layers), model.info) if layers else model
+def _begun_model(run: RunFolder, photos: RunPhotos, settings: Settings) -> Model | None:
+    """That of an unfinished run, which keeps its layers although a later release may choose others."""
+    stored = run.read() if distributed.is_main_process() and run.checkpoint.exists() else None
+    if not (stored := json.loads(distributed.broadcast(json.dumps(stored).encode()))):
+        return None
+    model = initial_model(photos.training, settings, cascade=stored.get("network", {}).get("cascade", False))
+    # A run.json that names no layers is from when the bundled network had those of a fresh one.
+    fresh = describe(model.network) | {"widths": {}}
+    if settings.origin == "bundled":
+        fresh["width"] = EdgeConfig.width
+    return Model(build_described(stored.get("network", fresh)), model.info)
 
 
 @contextmanager
@@ -173,4 +175,4 @@ def open_loop(
             photos.training, info, run.cache if distributed.is_main_process() else Path(scratch, "photos")
         ) as samples,
     ):
-        yield TrainLoop(Augmenter(samples, info, settings.recipe.augmentation), budget.validation, settings)
+        yield TrainLoop(build_augmenter(samples, info, settings.recipe.augmentation), budget.validation, settings)

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 
 from crabsight.core.errors import CrabsightError
 from crabsight.models.families import FAMILIES
+from crabsight.models.losses.edge import edge_loss
 from crabsight.models.losses.inputs import Loss
+from crabsight.models.network import Network
 from crabsight.models.recipes import Recipe
 from crabsight.runs.weights import Model
 from crabsight.training import distributed
@@ -18,10 +20,22 @@ from crabsight.training.data.augment import Batch
 from crabsight.training.data.loader import loss_inputs
 from crabsight.training.ema import Ema
 from crabsight.training.hardware import has_fast_bfloat16
+from crabsight.training.muon import Muon
 from crabsight.training.scheduler import apply_schedule
 from crabsight.training.settings import Settings
 
 _MAX_FAILURES = 10  # steps in a row without a finite loss
+
+
+class _Stages(nn.Module):
+    """One `forward` for both stages of a cascade, because DDP follows only that."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor, for_proposer: bool) -> tuple[Tensor, Tensor]:
+        return self.network.cascade_stages[0 if for_proposer else -1](images)
 
 
 class Trainer:
@@ -37,7 +51,7 @@ class Trainer:
         pretrained = settings.origin != "scratch"
         if pretrained and "pruned" not in model.info.trained_on:  # pruning changes every layer, so all must learn
             network.freeze()
-        self._forward = distributed.wrap_ddp(network)
+        self._forward = distributed.wrap_ddp(_Stages(network))
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._optimizer = _optimizer(network, set(network.pretrained_parameters() if pretrained else ()), self._recipe)
         self.bfloat16 = settings.mixed_precision and has_fast_bfloat16(device)
@@ -55,9 +69,9 @@ class Trainer:
             raise CrabsightError(
                 "The GPU's memory is full. Train with a smaller --batch-size or --input-size."
             ) from None
-        losses = distributed.all_reduce_mean(
-            torch.stack([torch.stack(list(terms.values())) for terms in named]).mean(0)
-        )
+        names = list(dict.fromkeys(name for terms in named for name in terms))
+        means = [torch.stack([terms[name] for terms in named if name in terms]).mean() for name in names]
+        losses = distributed.all_reduce_mean(torch.stack(means))
         norm = nn.utils.clip_grad_norm_(self._parameters, self._recipe.max_gradient_norm, foreach=True)
         values = torch.cat([losses, norm[None]]).tolist()  # the step's only wait for a GPU
         if not np.isfinite(values).all():
@@ -74,13 +88,16 @@ class Trainer:
         apply_schedule(self._optimizer, self._recipe, step, fraction)
         self._optimizer.step()
         self._ema.update(step)
-        return dict(zip(named[0], values, strict=False))
+        return dict(zip(names, values, strict=False))
 
     def _backward(self, batch: Batch, fraction: float) -> dict[str, Tensor]:
         inputs = loss_inputs(self._network, self._info, fraction, batch)
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self.bfloat16):
-            outputs = self._forward(inputs.images)
-        losses = {name: value for loss in self._losses for name, value in loss(inputs, *outputs).items()}
+            outputs = self._forward(inputs.images, batch.for_proposer)
+        if batch.for_proposer:
+            losses = {"proposals": torch.stack([*edge_loss(inputs, *outputs).values()]).sum()}
+        else:
+            losses = {name: value for loss in self._losses for name, value in loss(inputs, *outputs).items()}
         torch.stack(list(losses.values())).sum().backward()
         return {name: value.detach() for name, value in losses.items()}
 
@@ -124,6 +141,8 @@ def _optimizer(network: nn.Module, pretrained: set[nn.Parameter], recipe: Recipe
         }
         for (decays, biases, in_backbone), parameters in kinds.items()
     ]
-    if recipe.optimizer == "adamw":
-        return torch.optim.AdamW(groups, betas=(recipe.momentum, 0.99), fused=True)
+    if recipe.optimizer in {"adamw", "muon"}:
+        return (Muon if recipe.optimizer == "muon" else torch.optim.AdamW)(
+            groups, betas=(recipe.momentum, 0.99), fused=True
+        )
     return torch.optim.SGD(groups, momentum=recipe.momentum, nesterov=recipe.optimizer == "nesterov")

@@ -13,6 +13,8 @@ from crabsight.core.errors import CrabsightError
 from crabsight.core.photos import Photo, encode_jpeg, read_photo
 from crabsight.runtime.detect import record_of
 from crabsight.runtime.detector import Detector
+from crabsight.runtime.model_info import SHIPPED_MODELS
+from crabsight.runtime.small_crabs import too_small
 from crabsight.web.guard import PHOTO_MEGABYTES
 from crabsight.web.jobs import Jobs
 from crabsight.web.wording import RefusalError
@@ -21,11 +23,13 @@ _PREVIEW_SIDE = 2400
 
 
 class Models:
-    """Those given on the command line, those trained on the page, and the bundled one. The first is the default."""
+    """Those given on the command line, the shipped ones, and those trained on the page. The first is the default."""
 
     def __init__(self, given: Sequence[Path], trainings: Jobs) -> None:
         self._open = lru_cache(maxsize=4)(Detector)
-        for path in given if given else (None,):  # so that a broken file stops the start, and the first photo is quick
+        for path in (
+            given if given else ("general",)
+        ):  # so that a broken file stops the start, and the first photo is quick
             self._open(path).warmup()
         # Named by content, so that a stored survey finds its own model after a restart with other arguments.
         self._given = {hashlib.sha256(path.read_bytes()).hexdigest()[:12]: path for path in given}
@@ -36,11 +40,15 @@ class Models:
             {"id": name, "name": f"{path.resolve().parent.name}/{path.name}"} for name, path in self._given.items()
         ]
         trained = [{"id": job["id"], "name": job["name"]} for job in self._trainings.listed() if job["state"] == "done"]
-        return [*given, {"id": "bundled", "name": "bundled"}, *trained]
+        return [*given, *({"id": name, "name": name} for name in SHIPPED_MODELS), *trained]
 
-    def path(self, name: str | None) -> Path | None:
-        name = name or next(iter(self._given), "bundled")
-        return None if name == "bundled" else self._given.get(name) or self._trainings.find(name).result / "model.onnx"
+    def path(self, name: str | None) -> Path | str:
+        name = name or next(iter(self._given), "general")
+        return (
+            name
+            if name in SHIPPED_MODELS
+            else self._given.get(name) or self._trainings.find(name).result / "model.onnx"
+        )
 
     def detector(self, name: str | None) -> Detector:
         return self._open(self.path(name))
@@ -77,7 +85,9 @@ def inspect_routes(models: Models) -> APIRouter:
         detector = models.detector(model)
         with decoding:
             photo = decoded(file, detector.info.preprocess.decode_size)
-            return record_of(file.filename or "", photo, detector(photo, min_score))
+            found = detector(photo, min_score)
+            caution = {"too_small": True} if too_small(detector, photo, found) else {}
+            return {**record_of(file.filename or "", photo, found), **caution}
 
     @router.post("/preview", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
     def preview(file: UploadFile) -> Response:

@@ -1,13 +1,13 @@
 """Geometric augmentation: random views of the training photos, with their labels moved to match.
 
-A canvas is a mosaic of views, a single view, or four close-ups. Augmenter centre on objects, so that a CPU
+A canvas is a mosaic of views, a single view, or four crops. Augmenter centre on objects, so that a CPU
 spends its few steps on animals rather than on background.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise, product
-from typing import TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -30,11 +30,11 @@ from crabsight.runtime.model_info import ModelInfo, RoiRefinement
 from crabsight.training.data.dataset import Sample
 from crabsight.training.data.photometric import distort
 
-_CLOSE_UP_SHARE = 0.4
+_CROP_SHARE = 0.4
 _AIMLESS_SHARE = 0.15  # views not aimed at an object; more when many photos have none
-_DECOY_SHARE = 0.25  # close-ups aimed where false guesses fall: about animals, or anywhere
+_DECOY_SHARE = 0.25  # crops aimed where false guesses fall: about animals, or anywhere
 _SQUARE_SHARE = 0.5  # views turned by a right angle, where even a bare box stays exact
-_SQUARE_SHARE_OF_BOXES = 0.75  # the same for close-ups of a bare box, which learn its edges only there
+_SQUARE_SHARE_OF_BOXES = 0.75  # the same for crops of a bare box, which learn its edges only there
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,10 @@ class Targets:
         return cls(**batch)
 
 
-Batch: TypeAlias = tuple[Array, Targets]
+class Batch(NamedTuple):
+    images: Array  # (batch, side, side, 3)
+    targets: Targets
+    for_proposer: bool = False
 
 
 class Augmenter:
@@ -72,7 +75,7 @@ class Augmenter:
         self._preprocess = preprocess = info.preprocess
         # In a mirror, left and right swap. A point without its twin is then unlabelled, but a class cannot be.
         self._class_twins, self._point_twins = (
-            np.array(mirror_indices(names)) for names in (info.class_names, info.point_names)
+            np.array(mirror_indices(names), int) for names in (info.class_names, info.point_names)
         )
         self._flips = augmentation.flip and self._class_twins.min() >= 0
         tile = preprocess.roi.size if preprocess.roi else 64
@@ -82,7 +85,9 @@ class Augmenter:
         # (sample, object) pairs. Rare classes are drawn more often, but not as often as common ones.
         self._objects = np.array([(at, row) for at, sample in enumerate(samples) for row in range(len(sample.classes))])
         classes = np.concatenate([sample.classes for sample in samples])
-        weights = np.bincount(classes)[classes] ** -0.5
+        weights = np.bincount(classes)[classes] ** -0.5 * np.concatenate(
+            [np.full(len(sample.classes), sample.weight) for sample in samples]
+        )
         is_part = np.concatenate([sample.is_part for sample in samples])
         self._any_object = np.cumsum(weights * np.where(is_part, 0.01, 1))  # a view of its body shows a part too
         self._any_part = np.cumsum(weights * is_part)
@@ -91,21 +96,25 @@ class Augmenter:
         self._any_photo = np.cumsum(1 + 2 * is_empty)
         self._aimless_share = _AIMLESS_SHARE + 0.2 * is_empty.mean()
 
+    def batches(self, size: int, rng: np.random.Generator, *, mosaic: bool) -> list[Batch]:
+        """One step's, for each stage of the model."""
+        return [self.batch(size, rng, mosaic=mosaic)]
+
     def batch(self, size: int, rng: np.random.Generator, *, mosaic: bool) -> Batch:
         """`size` canvases, as (size, side, side, 3), and their targets."""
         images = np.empty((size, self.canvas_size, self.canvas_size, 3), np.uint8)
         roi = self._preprocess.roi
         # A fixed mix, so that batch statistics do not swing from step to step.
-        close_count = int(size * _CLOSE_UP_SHARE + rng.random()) if roi else 0
+        crop_count = int(size * _CROP_SHARE + rng.random()) if roi else 0
         targets = [
-            self._close_ups(canvas, roi, rng)
-            if roi and index < close_count
+            self._part_crops(canvas, roi, rng)
+            if roi and index < crop_count
             else self._mosaic(canvas, rng)
             if mosaic and rng.random() < self._augmentation.mosaic
             else self._whole_views(canvas, 1, rng)
             for index, canvas in enumerate(images)
         ]
-        return images, Targets.stacked(targets)
+        return Batch(images, Targets.stacked(targets))
 
     def _mosaic(self, canvas: Pixels, rng: np.random.Generator) -> Targets:
         shares = self._augmentation
@@ -154,7 +163,7 @@ class Augmenter:
         zoom = np.exp(rng.uniform(*np.log(self._augmentation.scales)))
         return zoom * self._preprocess.photo_size / max(sample.pixels.shape) * self._random_pose(_SQUARE_SHARE, rng)
 
-    def _close_ups(self, canvas: Pixels, roi: RoiRefinement, rng: np.random.Generator) -> Targets:
+    def _part_crops(self, canvas: Pixels, roi: RoiRefinement, rng: np.random.Generator) -> Targets:
         """Crops as the second look takes them, off by as much as a first guess can be."""
         side, parts = roi.size, []
         for x0, y0 in product(range(0, self.canvas_size, side), repeat=2):
@@ -178,7 +187,7 @@ class Augmenter:
         x0, y0, x1, y1 = window.tolist()
         view = warp(np.asarray(sample.pixels), matrix, x1 - x0, y1 - y0)
         canvas[y0:y1, x0:x1] = distort(view, self._augmentation, rng)
-        if np.linalg.det(matrix[:, :2]) < 0:
+        if sample.points.size and np.linalg.det(matrix[:, :2]) < 0:
             twins = np.where((self._point_twins < 0)[:, None], np.nan, sample.points[:, self._point_twins])
             sample = replace(sample, classes=self._class_twins[sample.classes], points=twins)
         return move_labels(sample, matrix + np.array([[0, 0, x0], [0, 0, y0]]), window)
@@ -193,16 +202,16 @@ class Augmenter:
         return rotation(degrees) @ np.diag([stretch * rng.choice([-1, 1]) if self._flips else stretch, 1 / stretch])
 
     def _pick(self, cumulative_weights: Array, rng: np.random.Generator) -> tuple[Sample, int]:
-        at, row = self._objects[_draw(cumulative_weights, rng)]
+        at, row = self._objects[draw_index(cumulative_weights, rng)]
         return self._samples[at], row
 
     def _anywhere(self, rng: np.random.Generator) -> tuple[Sample, Array]:
         """A photo and a point in it, more often near its middle, where subjects are."""
-        sample = self._samples[_draw(self._any_photo, rng)]
+        sample = self._samples[draw_index(self._any_photo, rng)]
         return sample, rng.beta(2.5, 2.5, 2) * sample.pixels.shape[1::-1]
 
 
-def _draw(cumulative_weights: Array, rng: np.random.Generator) -> int:
+def draw_index(cumulative_weights: Array, rng: np.random.Generator) -> int:
     return int(cumulative_weights.searchsorted(rng.random() * cumulative_weights[-1], "right"))
 
 
@@ -212,7 +221,7 @@ def move_labels(sample: Sample, matrix: Array, window: Array) -> Targets:
     whole = bounding_box(transform(sample.outlines, matrix))
     boxes = whole.clip(np.tile(low, 2), np.tile(high, 2))
     shown = areas(boxes) / np.maximum(areas(whole), 1e-9)
-    fills_view = areas(boxes) > 0.35 * areas(window)  # as a body does in the close-up of its tail
+    fills_view = areas(boxes) > 0.35 * areas(window)  # as a body does in the crop of its tail
     points = transform(sample.points, matrix)
     points[((points < low) | (points > high)).any(axis=-1)] = np.nan
     slant = abs(np.sin(2 * np.arctan2(matrix[1, 0], matrix[0, 0])))  # 0 at right angles, 1 on the diagonals

@@ -3,7 +3,7 @@
 import mmap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +43,13 @@ class Sample:
     outlines: Array  # (n, 32, 2)
     guessed: Array  # (n,) bool: the label was a box, so its outline is a guess
     points: Array  # (n, points, 2), NaN where unlabelled
+    parent: Array  # (n,), as in `Detections`
+    weight: float = 1  # how often each of its objects is drawn, against those of other photos
+    hard_negatives: Array = field(default_factory=lambda: np.empty((0, 4)))  # boxes that a model took for bodies
+
+    def only(self, rows: Array) -> "Sample":
+        columns = ("classes", "is_part", "outlines", "guessed", "points")
+        return replace(self, parent=np.full(len(rows), -1), **{name: getattr(self, name)[rows] for name in columns})
 
 
 @contextmanager
@@ -50,7 +57,6 @@ def load_samples(photos: Sequence[LabelledPhoto], info: ModelInfo, cache: Path) 
     """Decode the photos into the file `cache`, which is removed afterwards."""
     size, samples = info.preprocess.decode_size, []
     largest = size if info.preprocess.tiling else 2 * size
-    index_of = {object_class.name: index for index, object_class in enumerate(info.classes)}
     try:
         with cache.open("wb") as file:
             decoded = prefetch_map(lambda photo: read_photo(photo.path, size).shrunk(largest), photos)
@@ -58,13 +64,15 @@ def load_samples(photos: Sequence[LabelledPhoto], info: ModelInfo, cache: Path) 
                 start = file.seek(-file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
                 file.write(photo.pixels.tobytes())
                 outlines = np.reshape([outline_of(shape) for shape in labelled.objects], (-1, _OUTLINE_POINTS, 2))
+                truth = labelled.truth_as(info.classes)
                 sample = Sample(
                     pixels=StoredPixels(cache, start, photo.pixels.shape),
-                    classes=np.array([index_of[shape.label] for shape in labelled.objects], int),
-                    is_part=np.isin(labelled.truth.labels, info.part_names),
+                    classes=truth.class_id,
+                    is_part=np.isin(truth.labels, info.part_names),
                     outlines=outlines * photo.reduction,
                     guessed=np.array([shape.is_box for shape in labelled.objects], bool),
-                    points=labelled.truth.points_named(info.point_names) * photo.reduction,
+                    parent=truth.parent,
+                    points=truth.points * photo.reduction,
                 )
                 samples.append(sample)
         yield samples

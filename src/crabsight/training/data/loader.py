@@ -4,11 +4,11 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
 import torch
-from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from crabsight.models.losses.inputs import LossInputs
@@ -17,24 +17,28 @@ from crabsight.models.recipes import Recipe
 from crabsight.runtime.model_info import ModelInfo
 from crabsight.runtime.preprocess import cell_grid
 from crabsight.training import distributed
-from crabsight.training.data.augment import Augmenter, Batch, Targets
+from crabsight.training.data.augment import Augmenter, Batch
 
 _MOST_WORKERS = 12
 
 
 @dataclass(frozen=True)
-class _StepDataset(Dataset[list[tuple[Tensor, Targets]]]):
+class _StepDataset(Dataset[list[tuple[Any, ...]]]):
     augmenter: Augmenter
     recipe: Recipe
     seed: int
     rank: int
 
-    def __getitem__(self, key: tuple[int, float]) -> list[tuple[Tensor, Targets]]:
+    def __getitem__(self, key: tuple[int, float]) -> list[tuple[Any, ...]]:
         # A batch depends on the seed, the step and the process alone, so there is no random state to save.
         (step, fraction), recipe = key, self.recipe
         rng, mosaic = np.random.default_rng([self.seed, step, self.rank]), fraction < recipe.augmentation.mosaic_until
-        batches = (self.augmenter.batch(recipe.batch_size, rng, mosaic=mosaic) for _ in range(recipe.batches_a_step))
-        return [(torch.from_numpy(images), targets) for images, targets in batches]  # tensors travel by shared memory
+        batches = (
+            batch
+            for _ in range(recipe.batches_a_step)
+            for batch in self.augmenter.batches(recipe.batch_size, rng, mosaic=mosaic)
+        )
+        return [(torch.from_numpy(images), *rest) for images, *rest in batches]  # tensors travel by shared memory
 
 
 def workers_for(device: torch.device) -> int:
@@ -65,7 +69,7 @@ def build_dataloader(
         # A spawned worker imports PyTorch afresh, which takes seconds.
         multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
     )
-    return ([(images.numpy(), targets) for images, targets in batches] for batches in loader)
+    return ([Batch(images.numpy(), *rest) for images, *rest in batches] for batches in loader)
 
 
 def _use_one_core(_worker: int) -> None:
@@ -73,8 +77,9 @@ def _use_one_core(_worker: int) -> None:
 
 
 def loss_inputs(network: Network, info: ModelInfo, fraction: float, batch: Batch) -> LossInputs:
-    """`batch` on the network's device, when `fraction` of the run is done."""
-    images, targets = batch
+    """`batch` on the device of the stage that it is for, when `fraction` of the run is done."""
+    images, targets, for_proposer = batch
+    network, slots = (network.cascade_stages[0], np.zeros(1, int)) if for_proposer else (network, info.slots)
     arrays = vars(targets) | {
         "images": images,
         "cells": cell_grid(*images.shape[1:3], network.config.strides),
@@ -83,4 +88,4 @@ def loss_inputs(network: Network, info: ModelInfo, fraction: float, batch: Batch
     }
     device = network.mean.device
     tensors = {name: torch.as_tensor(array).to(device, non_blocking=True) for name, array in arrays.items()}
-    return LossInputs(network, info.slots, distributed.world_size(), fraction, **tensors)
+    return LossInputs(network, slots, distributed.world_size(), fraction, **tensors)

@@ -31,14 +31,15 @@ export async function poll(node, milliseconds, work) {
 
 export const chooseModel = (id) => localStorage.setItem("model", id);
 
-// The choice of model, which every view shares, and the caution that goes with the bundled one.
+// The choice of model, which every view shares, and the caution that goes with the shipped ones.
 export async function modelPicker(onchange = () => {}) {
-  const options = (await api("models")).map(({ id, name }) => [id, id === "bundled" ? say("bundled model") : name]);
+  const isShipped = (id) => ["general", "bundled"].includes(id);
+  const options = (await api("models")).map(({ id, name }) => [id, isShipped(id) ? say(`${id} model`) : name]);
   const picker = select(options, localStorage.getItem("model"), { name: "model" });
-  const caution = el("p", { class: "note", hidden: picker.value !== "bundled" }, say("green crabs"));
+  const caution = el("p", { class: "note", hidden: !isShipped(picker.value) }, say("green crabs"));
   picker.addEventListener("change", () => {
     chooseModel(picker.value);
-    caution.hidden = picker.value !== "bundled";
+    caution.hidden = !isShipped(picker.value);
     onchange();
   });
   return [picker, caution];

@@ -51,7 +51,7 @@ export async function inspectView() {
     const shown = record.detections.filter((detection) => detection.score >= slider.value);
     const counts = model.classes.map(({ name }) => [name, shown.filter((detection) => detection.label === name).length]);
     const found = counts.filter(([, count]) => count).map(([name, count]) => `${className(name)} ${count}`);
-    fill(tally, found.join(" · ") || say("nothing found"));
+    fill(tally, [...found, ...(record.too_small ? [say("too small")] : [])].join(" · ") || say("nothing found"));
     picture.show(shown);
   }
 

@@ -13,7 +13,9 @@ const PHRASES = {
   "bad request": ["That did not work. Check the numbers and try again.", "操作未成功，请检查所填数值后重试。"],
   "too large": ["{name} is over 100 MB. Send a smaller copy.", "{name} 超过 100 MB，请上传较小的文件。"],
   model: ["Model", "模型"],
-  "bundled model": ["Bundled (green crabs)", "内置（欧洲绿蟹）"],
+  "bundled model": ["Bundled (fast)", "内置（快速）"],
+  "general model": ["General (accurate)", "通用（准确）"],
+  "too small": ["Crabs are probably too small to read. Move closer.", "蟹可能过小，难以识别。请靠近一些拍摄。"],
   "green crabs": [
     "These results come from a green-crab model. For mitten crabs, train on your own photos.",
     "结果来自欧洲绿蟹模型。用于大闸蟹前，请先用自己的照片训练。",

@@ -1,0 +1,115 @@
+"""Make both shipped models from public weights, and copy them into the package.
+
+usage: python recipes/shipped_models.py GREENCRAB_TRAIN_FOLDER CRAB_FREE_FOLDER WORK_FOLDER [STAGE ...]
+
+It needs the `recipe` extra. Run it again with the same folders to resume. Name stages to run only those, say in two
+processes. docs/model-cards.md describes the results.
+"""
+
+import argparse
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import bundled_model
+import dino
+import general_model
+import onnx
+from safetensors.torch import load_file
+from training_set import TrainingSet
+
+from crabsight.core.files import write_file
+from crabsight.data.labels import spread
+from crabsight.exporting.export import quantised, trial_detector
+from crabsight.exporting.onnx_graph import to_onnx, write_model
+from crabsight.runs.weights import WEIGHTS_NAME, Model
+from crabsight.runtime.model_info import BUNDLED_FOLDER, SHIPPED_MODELS, ModelInfo, PostprocessConfig
+
+READER_STEPS, REFINING_STEPS, PROPOSER_STEPS, HEAD_STEPS = 11_000, 26_000, 9_000, 3_000
+
+
+# Chosen on the validation photos and on crab-free photos of other kinds, as docs/model-cards.md describes.
+BUNDLED = {"threshold": 0.5, "postprocess": PostprocessConfig()}
+GENERAL = {"threshold": 0.5, "postprocess": PostprocessConfig(verification_weight=0.3, verification_class_weight=0.4)}
+
+
+def described(info: ModelInfo, data: TrainingSet, backbone: str, least_size: float) -> ModelInfo:
+    """`least_size` is that of a body that the model still finds, in long sides of a photo."""
+    trained_on = {
+        "model": "edge",
+        "backbone": backbone,
+        "data": "greencrab, composites, drawn crabs, crab-free photos",
+        "training_photos": len(data.photos),
+        "sizes": {name: [round(least_size, 4), 0.8] for name in info.class_names if name not in info.part_names},
+    }
+    return replace(info, precision="int8", trained_on=trained_on)
+
+
+def ship(data: TrainingSet, reader: Path, folder: Path) -> None:
+    work, model = data.work, bundled_model.joined(data.work / "proposer", reader)
+    info = replace(described(model.info, data, model.network.config.backbone, 1 / 15), **BUNDLED)
+    Model(model.network, replace(info, precision="float32")).save(folder / WEIGHTS_NAME)
+    exact = to_onnx(model)
+    calibration = [*data.real()[::4], *data.groups["composite"][:60], *data.groups["nocrabs"][::50]]
+    write_model(quantised(exact, calibration, info), info, folder / SHIPPED_MODELS["bundled"].name)
+
+    proposals, verification = dino.ProposalHead(), dino.verification_head(len(info.classes) - len(info.part_names))
+    proposals.load_state_dict(load_file(work / "proposal-head"))
+    verification.load_state_dict(load_file(work / "verification-head"))
+    preprocess = general_model.general_preprocess(info.preprocess.roi)
+    info = replace(described(info, data, dino.DINO, 1 / 28), preprocess=preprocess, **GENERAL)
+    first = dino.with_heads(onnx.load(work / "backbone", "protobuf"), proposals, verification)
+    write_model([first, exact[1]], info, folder / SHIPPED_MODELS["general"].name)
+
+
+def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
+    """In order. Each but the last writes the file of its name in the work folder."""
+    work = data.work
+
+    def info():
+        return bundled_model.untrained(data).info
+
+    def first_cascade():
+        model = bundled_model.joined(work / "proposer", work / "first-reader")
+        return trial_detector(model, "int8", spread(data.photos[::10], 48))
+
+    return {
+        "pictures": lambda out: (data.generate(), out.touch()),
+        "proposer": lambda out: bundled_model.train_proposer(data, out, PROPOSER_STEPS),
+        "first-reader": lambda out: bundled_model.train_reader(data, out, READER_STEPS),
+        "mistakes": lambda out: bundled_model.mine_mistakes(data, first_cascade(), out),
+        "reader": lambda out: bundled_model.train_reader(
+            data, out, REFINING_STEPS, work / "first-reader", work / "mistakes"
+        ),
+        "backbone": lambda out: write_file(out, dino.backbone_graph().SerializeToString()),
+        "proposal-head": lambda out: (
+            general_model.cache_views(data, info(), work / "backbone", work / "views"),
+            general_model.train_proposal_head(info(), work / "views", out, HEAD_STEPS),
+        ),
+        "verification-head": lambda out: (
+            general_model.cache_crops(data, info(), work / "backbone", work / "crops", work / "mistakes"),
+            general_model.train_verification_head(work / "crops", out, HEAD_STEPS),
+        ),
+        "ship": lambda _: ship(data, work / "reader", BUNDLED_FOLDER),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    for name in ("greencrab", "nocrabs", "work"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("only", nargs="*", metavar="stage")
+    arguments = parser.parse_args()
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    every = stages(TrainingSet(arguments.greencrab, arguments.nocrabs, arguments.work))
+    if unknown := set(arguments.only) - every.keys():
+        parser.error(f"No stage {unknown.pop()}. Choose from: {', '.join(every)}.")
+    for name in arguments.only or every:
+        if not (out := arguments.work / name).exists():
+            logging.info(f"Stage {name}.")
+            every[name](out)
+
+
+if __name__ == "__main__":
+    main()
