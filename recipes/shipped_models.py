@@ -41,7 +41,7 @@ def described(info: ModelInfo, data: TrainingSet, backbone: str, least_size: flo
         "backbone": backbone,
         "data": "greencrab, composites, drawn crabs, crab-free photos",
         "training_photos": len(data.photos),
-        "sizes": {name: [round(least_size, 4), 0.8] for name in info.class_names if name not in info.part_names},
+        "sizes": {name: [round(least_size, 4), 0.65] for name in info.class_names if name not in info.part_names},
     }
     return replace(info, precision="int8", trained_on=trained_on)
 

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from itertools import islice
 
+import cv2
 import numpy as np
 import pytest
 from helpers import detections
@@ -69,15 +70,26 @@ def test_crabs_of_a_size_that_the_model_never_saw_are_mentioned(detector, caplog
     assert "smaller than any that the model trained on" in caplog.text
 
 
-def crab_at(x, label="female", tail=True, turned=False, y=400):
+def crab_at(x, label="female", tail=True, turned=False, y=400, animal=0):
     points = [[x, y + 90], [x, y]]
-    rows = [(label, np.clip([x - 100, y - 100, x + 100, y + 100], 0, [*SIZE, *SIZE]), 0.9)] * (label is not None)
+    rows = [
+        (label, np.clip([x - 100, y - 100, x + 100, y + 100], 0, [*SIZE, *SIZE]), 0.9, np.full((2, 2), np.nan), animal)
+    ] * (label is not None)
     return rows + [("tail", [x - 40, y, x + 40, y + 90], 0.9, points[::-1] if turned else points)] * (
         tail and 50 < x < 1230
     )
 
 
-def decide(frames, classes=(*BODIES, TAIL), area=None, **settings):
+def painted(rows):
+    """Each body's box is filled with its animal's own pattern."""
+    pixels = np.zeros((*SIZE[::-1], 3), np.uint8)
+    for _, (x0, y0, x1, y1), _, _, animal in (row for row in rows if len(row) == 5):
+        pattern = np.random.default_rng(animal).integers(256, size=(10, 10, 3), dtype=np.uint8)
+        pixels[y0:y1, x0:x1] = cv2.resize(pattern, (200, 200))[: y1 - y0, : x1 - x0]
+    return pixels
+
+
+def decide(frames, classes=(*BODIES, TAIL), area=None, interval=1 / 25, **settings):
     """`frames` holds detections, or None where the camera fails."""
     calibration = flat_calibration(SIZE, 0.25)
     calibration = calibration if area is None else replace(calibration, area=np.array(area))
@@ -86,11 +98,11 @@ def decide(frames, classes=(*BODIES, TAIL), area=None, **settings):
     )
     decisions = []
     for index, rows in enumerate(frames):
-        decisions += (
-            decider.stop(fault=True)
-            if rows is None
-            else decider.see(Frame(index, index / 25, 0, None), detections(*rows))
-        )
+        if rows is None:
+            decisions += decider.stop(fault=True)
+        else:
+            frame = Frame(index, index * interval, 0, painted(rows))
+            decisions += decider.see(frame, detections(*(row[:4] for row in rows)), demand="triggered" in settings)
     return [decision.result for decision in decisions + decider.stop(fault=False)]
 
 
@@ -131,6 +143,64 @@ def test_each_crab_gets_exactly_one_result(frames, status, reason):
     assert (result["status"], result["reason"], result["x_mm"] is None) == (status, reason, status == "unsure")
 
 
+def queue(travels, pitch=500, count=4):
+    """Crabs 0 to `count`, on a belt that has moved by each of `travels`. Each has a place of its own across it."""
+    places = [[(travel - pitch * animal, animal) for animal in range(count)] for travel in travels]
+    return [
+        [row for x, animal in own if -90 < x < 1370 for row in crab_at(x, y=400 + animal, animal=animal)]
+        for own in places
+    ]
+
+
+def animals_picked(results):
+    return [round(result["pixel"][1]) - 490 if result["status"] == "pick" else result["reason"] for result in results]
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        queue(range(0, 2900, 40)),
+        [[] if 15 < index < 22 else rows for index, rows in enumerate(queue(range(0, 2900, 40)))],
+        queue([*range(0, 2000, 40), *range(2000, 700, -40), *range(700, 2900, 40)]),
+        queue(range(0, 2200, 150), pitch=230),
+        [*queue([*range(0, 700, 40), *[700] * 9]), *[[]] * 100, *queue(range(700, 2900, 40))],
+        [rows for animal in range(4) for rows in [crab_at(600, y=400 + animal, animal=animal)] * 20 + [[]] * 15],
+    ],
+    ids=["plain", "hidden", "reversing", "fixed pitch", "stopped and hidden for long", "swapped at a station"],
+)
+def test_each_of_several_crabs_is_picked_once(frames):
+    assert animals_picked(decide(frames)) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("interval", [0.5, 60])
+@pytest.mark.parametrize(
+    ("travels", "pitch"), [(range(600, 8000, 2000), 2000), (range(200, 2900, 450), 500)], ids=["station", "belt"]
+)
+def test_a_fired_camera_has_each_crab_picked_once(travels, pitch, interval):
+    assert animals_picked(decide(queue(travels, pitch), interval=interval, triggered=True, tcp_port=0)) == [0, 1, 2, 3]
+
+
+def test_a_free_running_camera_that_is_asked_again_does_not_repeat_a_crab():
+    assert animals_picked(decide([crab_at(600)] * 30, triggered=True, tcp_port=0)) == [0]
+
+
+@pytest.mark.parametrize(("gap", "clearance", "status"), [(170, 0, "unsure"), (230, 0, "pick"), (230, 20, "unsure")])
+def test_a_crab_whose_hinge_is_near_another_is_crowded(gap, clearance, status):
+    pair = crab_at(600) + crab_at(600, "back", tail=False, y=400 + gap, animal=1)
+    first, second = decide([pair] * 40, clearance_mm=clearance)[:: -1 if status == "unsure" else 1]
+    assert (first["status"], first["reason"], second["status"]) == (
+        status,
+        "crowded" if status == "unsure" else None,
+        "flip",
+    )
+
+
+@pytest.mark.parametrize(("other", "statuses"), [("male", {"unsure"}), ("female", {"sort"})])
+def test_crabs_abreast_are_sorted_only_to_one_gate(other, statuses):
+    frames = [first + second for first, second in zip(passing(), passing(label=other, y=700, animal=1), strict=True)]
+    assert {result["status"] for result in decide(frames, sorting={"belt_speed": 250, "gates": GATES})} == statuses
+
+
 def test_a_pick_waits_for_the_calibrated_area_and_is_never_outside_it():
     (inside,) = decide(passing(), area=[[700, 0], [1280, 0], [1280, 960], [700, 960]])
     (outside,) = decide(passing(), area=[[0, 0], [1280, 0], [1280, 200], [0, 200]])
@@ -138,9 +208,10 @@ def test_a_pick_waits_for_the_calibrated_area_and_is_never_outside_it():
     assert (outside["status"], outside["reason"]) == ("unsure", "outside the calibrated area")
 
 
-def test_a_crab_is_not_picked_twice_across_a_camera_fault():
-    frames = [crab_at(600)] * 10 + [None] * 3 + [crab_at(600)] * 50 + [[]] * 40 + passing()
-    assert [result["status"] for result in decide(frames)] == ["pick", "unsure", "pick"]
+@pytest.mark.parametrize(("after", "statuses"), [(0, ["pick", "pick"]), (2, ["pick", "unsure", "pick"])])
+def test_a_crab_is_not_picked_twice_across_a_camera_fault(after, statuses):
+    frames = [crab_at(600)] * 10 + [None] * 3 + [crab_at(600, animal=after)] * 50 + [[]] * 40 + passing(animal=1)
+    assert [result["status"] for result in decide(frames)] == statuses
 
 
 def test_a_model_without_points_picks_only_when_told_to_take_the_centre():
@@ -171,6 +242,8 @@ def test_sorting_gives_a_gate_and_the_time_until_the_crab_reaches_it():
         ("[sorting]\nbelt_speed = 9\ngates.male = {gate = 1, at_mm = 5}", "'back' has no gate"),
         ('[sorting]\nbelt_speed = 9\ngates."公" = {gate = 1, at_mm = 5}', "no class '公'"),
         ('source = "nothing.mp4"', "no such video"),
+        ('source = "."\nkeep = "kept"', "keep lies in the watched folder"),
+        ('source = "."\nhost = "0.0.0.0"\ntcp_port = 0', "name the model"),
     ],
 )
 def test_a_wrong_setting_is_named_before_anything_starts(tmp_path, calibration, text, message):
@@ -178,6 +251,25 @@ def test_a_wrong_setting_is_named_before_anything_starts(tmp_path, calibration, 
     with pytest.raises(crabsight.CrabsightError, match=message) as raised:
         next(crabsight.line(settings=tmp_path / "line.toml", calibration=calibration))
     assert "s3cret" not in str(raised.value)
+
+
+def test_the_boards_millimetres_are_served_only_on_request():
+    board = replace(flat_calibration(SIZE, 0.25), measured={"millimetres_of": "board"})
+    with pytest.raises(crabsight.CrabsightError, match="board_millimetres"):
+        crabsight.line([], calibration=board, tcp_port=0)
+    assert [*crabsight.line([], calibration=board, tcp_port=0, board_millimetres=True)] == []
+
+
+def test_a_single_photo_gets_its_results(drawn):
+    results = crabsight.line(drawn[2].path, calibration=flat_calibration((640, 480), 1))
+    assert sorted(result["label"] for result in results) == sorted(
+        shape.label for shape in drawn[2].objects if not shape.points
+    )
+
+
+def test_a_settings_file_may_name_a_shipped_model(tmp_path):
+    write_file(tmp_path / "line.toml", 'model = "general"')
+    assert crabsight.Detector(load_settings(tmp_path / "line.toml").model).is_shipped
 
 
 def test_flags_override_the_file_whose_paths_count_from_its_folder(tmp_path):
@@ -220,6 +312,13 @@ def test_a_watched_folder_gives_each_new_photo_once(tmp_path):
     for content, expected in ((first, [0]), (first, []), (second, [1])):
         (folder / "image.jpg").write_bytes(content)
         assert arrivals() == expected
+    (folder / "done").mkdir()
+    (folder / "image.jpg").rename(folder / "done/image.jpg")
+    assert arrivals() == []
+    write_file(folder / "black.jpg", encode_jpeg(np.zeros((48, 64, 3), np.uint8)))
+    assert arrivals() == ["fault"] * 5
+    write_file(folder / "good.jpg", first)
+    assert arrivals() == [3]
     folder.rename(tmp_path / "away")
     assert "fault" in arrivals()
     (tmp_path / "away").rename(folder)
@@ -233,7 +332,7 @@ def test_lone_crabs_that_move_more_than_their_own_length_a_frame_get_their_resul
 
 def test_kept_frames_stay_within_the_quota_and_corrected_ones_are_never_deleted(tmp_path, detector):
     pixels = np.random.default_rng(0).integers(256, size=(200, 200, 3), dtype=np.uint8)
-    found = detections(*crab_at(100, y=100))
+    found = detections(*(row[:4] for row in crab_at(100, y=100)))
     FrameSaver(tmp_path, 0.2).keep(Frame(0, 0, 0, pixels), found, "unsure")
     (first,) = tmp_path.glob("*.json")
     os.utime(first, (time.time() + 60,) * 2)

@@ -103,7 +103,8 @@ def line(
         monitor=monitor,
     )
     results = demo_line(chosen, crabs) if demo else Line(chosen).run()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # as a service manager stops it
+    # As a service manager stops it. That is how a camera's run ends, but a video's is then unfinished.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if chosen.is_live or demo else 128 + signal.SIGTERM))
     for _ in recorded(results, chosen):
         pass
 

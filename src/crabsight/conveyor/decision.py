@@ -7,18 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from crabsight.calibration.mapping import Calibration
+from crabsight.conveyor.ledger import Entry, Ledger, Passage
 from crabsight.conveyor.observation import OUTSIDE, Observation, Observer
 from crabsight.conveyor.results import LineResult, result_of
 from crabsight.conveyor.settings import LineSettings
 from crabsight.conveyor.sources.interface import Frame
 from crabsight.core.arrays import Array
 from crabsight.core.detections import CLEAR_SHARE, Detections
-from crabsight.core.geometry import centres
+from crabsight.core.geometry import centres, sides
+from crabsight.runtime.appearance import ALIKE, Template, describe
 from crabsight.runtime.model_info import ModelInfo
 from crabsight.runtime.tracking import Track, Tracker, shows_whole
 
 _ENOUGH = 8  # observations that agree, after which a crab need not be watched any longer
 _LONGEST_WAIT = 1.0  # seconds of doubt, after which a crab that is still in view is unsure
+_SWAP_FRAMES = 3  # out of sight, in which a crab that lies still may have been replaced
+_FIRED_PAUSE = 0.3  # seconds between a camera's frames, beyond which a triggered line takes it to be fired
 _SAME_HEADING = np.cos(np.radians(25))
 
 
@@ -38,11 +42,12 @@ class Decision:
 @dataclass
 class _Evidence:
     latest: _FrameObservation  # the last whole observation, or until there is one, the last of any kind
+    passage: Passage
     usable: dict[str, _FrameObservation] = field(default_factory=dict)  # the last of each status
     statuses: Counter[str] = field(default_factory=Counter)
     since: float | None = None  # its first observation that counts, in seconds
     barred: str | None = None  # why it may not be acted on, whatever it shows
-    reported: str | None = None  # the status that it was given
+    reported: Entry | None = None
 
     def add(self, seen: _FrameObservation) -> None:
         frame, observation, _ = seen
@@ -77,23 +82,30 @@ class Decider:
         self._settings, self._calibration = settings, calibration
         self._tracker = Tracker(info.threshold, settings.forget_ms / 1000)
         self._evidence: dict[Track, _Evidence] = {}
-        self._now = 0.0
+        self._size = np.array(calibration.size)
+        self._ledger, self._now, self._index, self._frames = Ledger(self._size), 0.0, -2, 0
         self._wary = 0  # frames in which a crab may be one that was in view before a fault
 
     def see(self, frame: Frame, found: Detections, *, demand: bool = False) -> list[Decision]:
         """The results that are due. On `demand`, every whole crab that has had none gets one now."""
         rows = np.flatnonzero(np.isin(found.labels, self.observer.crab_names))
-        crabs, size = found[rows], np.array(self._calibration.size)
-        owners, ended = self._tracker.step(crabs, size, frame.seconds)
-        due, self._now = list(ended), frame.seconds
+        crabs, size = found[rows], self._size
+        appearances, earlier = describe(frame.pixels, crabs.boxes), []
+        if self._settings.triggered and frame.index == self._index + 1 and frame.seconds - self._now > _FIRED_PAUSE:
+            earlier = self._report(self._end_unless_carried(crabs, appearances))
+        owners, ended = self._tracker.step(crabs, size, frame.seconds, appearances)
+        due, self._now, self._index, self._frames = list(ended), frame.seconds, frame.index, self._frames + 1
         for index, (track, whole) in enumerate(zip(owners, shows_whole(crabs.boxes, size).tolist(), strict=True)):
-            if track is None or (track in self._evidence and self._evidence[track].reported):
-                continue
             box = crabs.boxes[index]
+            if track is None or self._still_reported(track, box):
+                continue
             cut = _FrameObservation(
                 frame, Observation("unsure", box, centres(box), reason="never wholly in view"), found
             )
-            evidence = self._evidence.setdefault(track, _Evidence(cut))
+            evidence = self._evidence.setdefault(
+                track, _Evidence(cut, Passage(self._frames, centres(box), self._frames, box))
+            )
+            evidence.passage.box, evidence.passage.last_frame = box, self._frames
             if self._wary:
                 evidence.barred = "it may have had its result before the camera's fault"
             if whole:
@@ -104,10 +116,11 @@ class Decider:
                 evidence.since is not None and (whole if demand else self._is_due(track, evidence, frame, whole))
             ):
                 due.append(track)
-        results = self._report(due)
+        results = earlier + self._report(due)
         self._wary = max(0, self._wary - 1)
         if frame.alone:
             self._tracker.finish()
+            self._ledger.entries.clear()
         self._evidence = {track: self._evidence[track] for track in self._tracker.tracks if track in self._evidence}
         return results
 
@@ -127,10 +140,33 @@ class Decider:
     def marks(self) -> list[tuple[str, Array]]:
         """The status and present box of each crab in view that has had its result."""
         return [
-            (evidence.reported, track.box)
+            (evidence.reported.status, track.box)
             for track, evidence in self._evidence.items()
             if evidence.reported and not track.misses
         ]
+
+    def _end_unless_carried(self, crabs: Detections, appearances: Array) -> list[Track]:
+        """Between a fired camera's frames, only a crab that is recognised further along the belt is the same crab."""
+        tracks, carried = self._tracker.tracks, []
+        for track, similarities in zip(tracks, self._tracker.similarities(appearances, len(crabs)), strict=True):
+            travels = np.hypot(*(centres(crabs.boxes[similarities > ALIKE]) - centres(track.box)).T)
+            if len(travels) and travels.min() > sides(track.box).max() / 4 and not track.misses:
+                carried.append(track)
+        self._ledger.entries.clear()
+        return self._tracker.finish(but=carried)
+
+    def _still_reported(self, track: Track, box: Array) -> bool:
+        """If the track's crab has had its result, note where it is. One that may have been replaced starts afresh."""
+        if not (known := track in self._evidence and self._evidence[track].reported):
+            return False
+        passage = known.passage
+        was_hidden = self._frames - passage.last_frame > _SWAP_FRAMES
+        if was_hidden and passage.is_at(centres(box)) and not passage.was_leaving(self._size):
+            del self._evidence[track]
+            track.forget_class()
+            return False
+        passage.box, passage.last_frame = box, self._frames
+        return True
 
     def _is_due(self, track: Track, evidence: _Evidence, frame: Frame, whole: bool) -> bool:
         if self._settings.triggered or not track.confirmed:
@@ -146,8 +182,17 @@ class Decider:
     def _report(self, tracks: list[Track]) -> list[Decision]:
         results = []
         for track in tracks:
-            if not (evidence := self._evidence[track]).reported:
-                results.append(self._decide(track, evidence))
+            if (evidence := self._evidence[track]).reported:
+                continue
+            pixels, box = evidence.latest.frame.pixels, evidence.latest.observation.box
+            evidence.reported, doubtful = self._ledger.look_up(pixels, box, evidence.passage)
+            if evidence.reported:
+                evidence.reported.passage = evidence.passage
+                continue
+            evidence.barred = "it may have had its result" if doubtful else evidence.barred
+            results.append(decision := self._decide(track, evidence))
+            evidence.reported = Entry(decision.result["status"], Template(pixels, box), evidence.passage)
+            self._ledger.entries.append(evidence.reported)
         return results
 
     def _decide(self, track: Track, evidence: _Evidence) -> Decision:
@@ -156,7 +201,6 @@ class Decider:
             status = "unsure"
         elif status == "pick" and 1000 * (self._now - evidence.usable[status].frame.seconds) > self._settings.expire_ms:
             status, doubt = "unsure", "it was lost from view"
-        evidence.reported = status
         frame, observation, found = evidence.latest if status == "unsure" else evidence.usable[status]
         if status == "unsure":
             observation = replace(observation, status=status, reason=doubt)

@@ -16,7 +16,7 @@ from crabsight.core.geometry import areas
 from crabsight.runtime.model_info import ModelInfo
 from crabsight.runtime.tracking import shows_whole
 
-_PEERS = {"plc": "The PLC has stopped polling.", "broker": "The MQTT broker cannot be reached."}
+_PEERS = {"plc": "The PLC is not polling.", "broker": "The MQTT broker cannot be reached."}
 _SIZES_JUDGED = 30  # sightings, whose median is compared with the sizes that the model trained on
 
 

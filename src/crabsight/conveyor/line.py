@@ -47,6 +47,8 @@ def line(
     target: str | None = None,
     triggered: bool | None = None,
     sorting: Mapping[str, Any] | None = None,
+    clearance_mm: float | None = None,
+    board_millimetres: bool | None = None,
     expire_ms: float | None = None,
     stall_ms: float | None = None,
     forget_ms: float | None = None,
@@ -89,6 +91,14 @@ class Line:
             calibration = Calibration.load(settings.calibration)
         if calibration is None:
             raise CrabsightError("A line needs a --calibration. Make one with `crabsight calibrate`, or try --demo.")
+        if calibration.measured.get("millimetres_of") == "board" and not settings.board_millimetres:
+            message = (
+                "The calibration is in the board's millimetres, not the robot's. Finish it with --points or, if the "
+                "robot works in the board's frame, set board_millimetres = true."
+            )
+            if settings.serves:
+                raise CrabsightError(message)
+            log.warning(message)
         self._settings, self._size = settings, calibration.size
         self._detector = detector = Detector(settings.model)
         self._decider, self._health = Decider(detector.info, settings, calibration), Health(detector.info)
@@ -165,7 +175,7 @@ class Line:
             return self._fail("camera fault", item.reason)
         if (size := item.pixels.shape[1::-1]) != self._size:
             reason = "frames are {}x{}, but the calibration is for {}x{}".format(*size, *self._size)
-            if not (item.alone or self._settings.is_live):
+            if not self._settings.is_live:
                 raise CrabsightError(f"The {reason}. Calibrate at this size.")
             return self._fail("wrong frame size", reason)
         self._health.enter("running")

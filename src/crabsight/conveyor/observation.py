@@ -10,7 +10,7 @@ from crabsight.core.arrays import Array
 from crabsight.core.classes import tail_names
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError
-from crabsight.core.geometry import centres
+from crabsight.core.geometry import centres, rotation
 from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.runtime.model_info import ModelInfo
 
@@ -66,6 +66,8 @@ class Observer:
         """The crab in `row` of all that was `found` in a frame."""
         box = found.boxes[row]
         observation = self._judge(found, row)
+        if isinstance(observation, Observation) and self._is_crowded(found, row, observation):
+            observation = "crowded"
         if isinstance(observation, str):
             return Observation("unsure", box, centres(box), reason=observation)
         return (
@@ -96,6 +98,24 @@ class Observer:
         if np.isnan(point[0]):
             return "the model has no hinge"
         return Observation("pick", box, point, None if np.isnan(axis).any() else axis)
+
+    def _is_crowded(self, found: Detections, row: int, observation: Observation) -> bool:
+        """Whether another crab is in the gripper's way, or abreast and bound for another gate."""
+        others = [
+            other
+            for other, (label, score) in enumerate(zip(found.labels.tolist(), found.scores.tolist(), strict=True))
+            if other != row and label in self.crab_names and score >= self._threshold
+        ]
+        if not others:
+            return False
+        boxes = self._calibration.to_mm(found.boxes[others].reshape(-1, 2, 2))
+        offsets = boxes.mean(axis=1) - self._calibration.to_mm(observation.point)
+        radii = np.linalg.norm(boxes[:, 1] - boxes[:, 0], axis=1) / 8**0.5  # of each body, as a disc
+        if sorting := self._settings.sorting:
+            own, *gates = (sorting.gates[found.labels[at]].gate for at in (row, *others))
+            abreast = np.abs(offsets @ rotation(sorting.belt_heading)[:, 0]) < radii
+            return bool((abreast & np.not_equal(gates, own)).any())
+        return bool((np.hypot(*offsets.T) < radii + self._settings.clearance_mm).any())
 
     def _check_gates(self, named: set[str]) -> None:
         if unknown := named - {*self.crab_names, "unsure"}:

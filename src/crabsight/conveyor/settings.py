@@ -40,6 +40,8 @@ class LineSettings(_Table):
     target: Literal["hinge", "box-centre"] = "hinge"
     triggered: bool = False
     sorting: Sorting | None = None
+    clearance_mm: Annotated[float, Field(ge=0, lt=1e5)] = 0
+    board_millimetres: bool = False
 
     expire_ms: Positive = 1000
     stall_ms: Positive = 1000
@@ -91,6 +93,19 @@ class LineSettings(_Table):
     def _can_be_triggered(self) -> "LineSettings":
         if self.triggered and not self.serves:
             raise ValueError("triggered needs a modbus_port or a tcp_port for the trigger to come through")
+        return self
+
+    @model_validator(mode="after")
+    def _does_not_watch_itself(self) -> "LineSettings":
+        for name in ("keep", "monitor") if self.source and Path(self.source).is_dir() else ():
+            if (folder := getattr(self, name)) and folder.resolve().is_relative_to(Path(str(self.source)).resolve()):
+                raise ValueError(f"{name} lies in the watched folder, so the line would be fed its own pictures")
+        return self
+
+    @model_validator(mode="after")
+    def _names_its_model(self) -> "LineSettings":
+        if self.source and self.serves and self.model is None and self.host not in {"127.0.0.1", "::1", "localhost"}:
+            raise ValueError('name the model that is to serve other machines: a file, or "bundled"')
         return self
 
 

@@ -1,7 +1,8 @@
 """Following animals from frame to frame, on a belt or under a shaking camera.
 
 Both move every animal alike, so each frame first finds the one shift that most animals agree on. What is left is an
-animal's own walk, which is small enough to match by distance.
+animal's own walk, which is small enough to match by distance. Where appearances are given, animals that are recognised
+decide the shift, because evenly spaced ones fit several.
 """
 
 import itertools
@@ -15,6 +16,7 @@ from crabsight.core.arrays import Array
 from crabsight.core.detections import CLEAR_SHARE, Detections
 from crabsight.core.errors import CrabsightError
 from crabsight.core.geometry import areas, centres, intersection_area, sides
+from crabsight.runtime.appearance import ALIKE
 
 WEAK_SHARE = 0.5  # of the threshold: a weaker detection is ignored, and one between the two can only continue a track
 _CONFIRMING_HITS = 3
@@ -24,6 +26,7 @@ _EDGE = 0.004  # of the frame's long side: a box that ends this near the edge ma
 _LARGEST_SHIFT, _AGREEMENT = 2.5, 0.25
 _GATE, _WIDEST_GATE, _WALK_A_SECOND = 0.55, 1.3, 0.8
 _VOTERS = 24
+_COASTING = 0.5  # seconds after the last recognition, in which the speed is taken to hold
 
 
 @dataclass(eq=False)
@@ -38,6 +41,7 @@ class Track:
     misses: int = 0  # frames since the last sighting
     votes: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     doubt: float = 0  # the votes of sightings that could not tell the class
+    appearance: Array | None = None  # when it last showed whole
     id: int = 0  # until `Tracker.update` first reports it
 
     @property
@@ -51,6 +55,9 @@ class Track:
     @property
     def unsure(self) -> bool:
         return self.votes[self.label] < CLEAR_SHARE * (sum(self.votes.values()) + self.doubt)
+
+    def forget_class(self) -> None:
+        self.votes, self.doubt = defaultdict(float, {self.label: 1e-9}), 0
 
 
 def shows_whole(boxes: Array, size: Array) -> Array:
@@ -76,6 +83,7 @@ class Tracker:
         self._ids = itertools.count(1)
         self._threshold, self._patience = threshold, patience
         self._time, self._velocity, self._last_shift = 0.0, np.zeros(2), np.zeros(2)
+        self._recognised = -np.inf  # when an animal last was
         self.tracks: list[Track] = []
         self.travel = np.zeros(2)  # the sum of the common shifts that were seen, in pixels
 
@@ -95,15 +103,25 @@ class Tracker:
                 ids[row] = track.id = track.id or next(self._ids)
         return np.where(found.parent >= 0, ids[found.parent], ids)
 
-    def step(self, found: Detections, size: Array, time: float) -> tuple[list[Track | None], list[Track]]:
+    def step(
+        self, found: Detections, size: Array, time: float, appearances: Array | None = None
+    ) -> tuple[list[Track | None], list[Track]]:
         """The track of each detection in a frame of `size` (width, height), and confirmed tracks that have ended."""
         elapsed, self._time = max(time - self._time, 1e-3), time
-        shift = self._common_shift(found, size, elapsed)
+        whole = shows_whole(found.boxes, size)
+        similarities = self.similarities(appearances, len(found)) * whole
+        shift = self._recognised_shift(found, similarities, elapsed)
+        if shift is not None:
+            self._recognised = time
+        elif time - self._recognised < _COASTING:  # the boxes of half-hidden animals would follow what hides them
+            shift = self._velocity * elapsed
+        else:
+            shift = self._common_shift(found, size, elapsed)
         track: Track | None
         for track in self.tracks:
             track.box = track.box + np.tile(shift + track.velocity * elapsed, 2)
             track.velocity, track.misses, track.age = track.velocity * 0.7, track.misses + 1, track.age + 1
-        owners = self._match(found, size)
+        owners = self._match(found, size, similarities > ALIKE)
         for index, weight in enumerate(visibility(found, size).tolist()):
             box, strong = found.boxes[index], bool(found.scores[index] >= self._threshold)
             if (track := owners[index]) is None:
@@ -114,6 +132,8 @@ class Tracker:
                 track.velocity = track.velocity + 0.2 * (centres(box) - centres(track.box)) / elapsed
             owners[index], track.box, track.last, track.misses = track, box, time, 0
             track.hits += strong
+            if appearances is not None and whole[index] and strong:
+                track.appearance = appearances[index]
             track.votes[str(found.labels[index])] += weight
             track.doubt += weight * bool(found.uncertain[index])
 
@@ -121,16 +141,46 @@ class Tracker:
         self.tracks = [track for track in self.tracks if track not in over]
         return owners, [track for track in over if track.confirmed]
 
-    def finish(self) -> list[Track]:
-        """End every track, and return the confirmed ones."""
-        ended, self.tracks = [track for track in self.tracks if track.confirmed], []
+    def finish(self, but: Sequence[Track] = ()) -> list[Track]:
+        """End every track, `but` these, and return the confirmed ones."""
+        ended, self.tracks = [track for track in self.tracks if track.confirmed and track not in but], [*but]
         return ended
+
+    def similarities(self, appearances: Array | None, count: int) -> Array:
+        """(tracks, count), and 0 where there is nothing to compare."""
+        if appearances is None or not self.tracks:
+            return np.zeros((len(self.tracks), count))
+        unknown = np.zeros(appearances.shape[1], np.float32)
+        return (
+            np.array([unknown if track.appearance is None else track.appearance for track in self.tracks])
+            @ appearances.T
+        )
 
     def _is_over(self, track: Track, size: Array) -> bool:
         if not track.confirmed:
             return track.misses > _TENTATIVE_MISSES
         gone = (abs(centres(track.box) - size / 2) > size / 2 + 2 * sides(track.box).max()).any()
         return bool(gone) or (self._time - track.last > self._patience and track.misses > _TENTATIVE_MISSES)
+
+    def _recognised_shift(self, found: Detections, similarities: Array, elapsed: float) -> Array | None:
+        recent = np.array([not track.misses for track in self.tracks], bool)[:, None]
+        rows, columns = np.nonzero(
+            recent & (similarities > np.maximum(ALIKE, similarities.max(axis=1, keepdims=True, initial=0) - 0.05))
+        )
+        if not len(rows):
+            return None
+        offsets = centres(found.boxes[columns]) - centres(np.array([self.tracks[row].box for row in rows]))
+        body = np.median(sides(found.boxes).max(axis=1))
+        agree = np.hypot(*(offsets[:, None] - offsets).T) < _AGREEMENT * body
+        surprise = np.hypot(*(offsets - self._velocity * elapsed).T) / body  # which chooses among identical animals
+        best = (agree.sum(axis=1) - 2 * surprise).argmax()
+        self._last_shift = shift = np.median(offsets[agree[best]], axis=0)
+        self._follow(shift, elapsed, abrupt=surprise[best] > _AGREEMENT)
+        return shift
+
+    def _follow(self, shift: Array, elapsed: float, *, abrupt: bool) -> None:
+        self._velocity += (1 if abrupt else 0.3) * (shift / elapsed - self._velocity)
+        self.travel += shift
 
     def _common_shift(self, found: Detections, size: Array, elapsed: float) -> Array:
         expected = self._velocity * elapsed
@@ -155,12 +205,11 @@ class Tracker:
         last, self._last_shift = self._last_shift, shift
         if agree[best].sum() == 1 and surprise[best] > 1 and np.hypot(*(shift - last)) > _AGREEMENT * body:
             return expected
-        self._velocity += (1 if surprise[best] > 1 else 0.3) * (shift / elapsed - self._velocity)
-        self.travel += shift
+        self._follow(shift, elapsed, abrupt=surprise[best] > 1)
         return shift
 
-    def _match(self, found: Detections, size: Array) -> list[Track | None]:
-        """Nearest pairs first. A track that is established, fresh and of the same class is preferred."""
+    def _match(self, found: Detections, size: Array, recognised: Array) -> list[Track | None]:
+        """Nearest pairs first. A track that is recognised, established, fresh and of the same class is preferred."""
         owners: list[Track | None] = [None] * len(found)
         if not self.tracks or not len(found):
             return owners
@@ -176,6 +225,7 @@ class Tracker:
         handicaps = [0.15 * (track.misses > 1) + 0.25 * (not track.confirmed) for track in self.tracks]
         other_class = np.array([track.label for track in self.tracks])[:, None] != found.labels
         costs = distances + np.array(handicaps)[:, None] + 0.25 * other_class + 0.2 * (found.scores < self._threshold)
+        costs -= 0.5 * recognised
         rows, columns = np.nonzero(distances < gates[:, None])
         taken = set()
         for pair in costs[rows, columns].argsort().tolist():

@@ -39,9 +39,9 @@ class Outbox:
     def head(self) -> dict[str, Any] | None:
         return self._queue[0][1] if len(self) else None
 
-    def remove(self, result: dict[str, Any] | None) -> None:
-        if self._queue and self._queue[0][1] is result:
-            self._queue.popleft()
+    def remove(self, result: dict[str, Any] | None) -> bool:
+        """Whether it was still there."""
+        return bool(self._queue and self._queue[0][1] is result and self._queue.popleft())
 
 
 @dataclass

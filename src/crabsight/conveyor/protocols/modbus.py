@@ -22,12 +22,13 @@ class ModbusServer(LineProtocol):
         super().__init__(line, settings)
         self._word_order = settings["word_order"]
         self._shown: dict[str, Any] | None = None  # the result that a client has read
-        self._accepted, self._polled = 0, float("inf")
+        self._accepted = 0
+        self._polled: float | None = None
 
     @property
     def is_down(self) -> bool:
-        """Whether a PLC that was polling has stopped."""
-        return time.monotonic() - self._polled > _SILENT_AFTER
+        """Whether a PLC that was polling has stopped, or results are being lost before any has begun."""
+        return bool(self.outbox.lost) if self._polled is None else time.monotonic() - self._polled > _SILENT_AFTER
 
     async def start(self) -> int:
         address = self._settings["host"], self._settings["modbus_port"]
@@ -39,7 +40,7 @@ class ModbusServer(LineProtocol):
 
     def _on_connection(self, _opened: bool) -> None:
         """A PLC that restarts may have acted on the result it last read, so that is never shown again."""
-        self.outbox.remove(self._shown)
+        self.outbox.lost += self.outbox.remove(self._shown)
 
     async def _serve(
         self, code: int, _start: int, address: int, count: int, current: list[int], values: Any

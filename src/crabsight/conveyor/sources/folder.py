@@ -1,4 +1,4 @@
-"""A folder that a camera saves its photos in."""
+"""Photos: a folder that a camera saves them in, or just one."""
 
 import time
 import zlib
@@ -6,7 +6,16 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from crabsight.conveyor.sources.interface import TICK, Fault, Frame, Frames, FrameSource, Ready, SourceOptions
+from crabsight.conveyor.sources.interface import (
+    TICK,
+    Fault,
+    Frame,
+    Frames,
+    FrameSource,
+    Ready,
+    SourceOptions,
+    unless_black,
+)
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import files_under
 from crabsight.core.photos import PHOTO_SUFFIXES, read_photo
@@ -33,6 +42,7 @@ class WatchedFolder(FrameSource):
         return Path(name).is_dir()
 
     def frames(self) -> Frames:
+        condition: Fault | Ready = Ready()  # a black photo's fault lasts until a good one comes
         while True:
             if not self._path.is_dir():
                 while not self._path.is_dir():
@@ -42,13 +52,18 @@ class WatchedFolder(FrameSource):
             before, present = time.monotonic(), self._listing()
             pause = max(_FOLDER_POLL, time.monotonic() - before)  # a huge folder must not take a whole core
             if present:  # an empty listing may be a network share that is away for a moment
+                # A photo that moves to a sub-folder keeps its name and its stamp.
+                known = {(path.name, stamp) for path, stamp in self._done.items() if path not in present}
+                self._done |= {path: stamp for path, stamp in present.items() if (path.name, stamp) in known}
                 self._done = {path: stamp for path, stamp in self._done.items() if path in present}
                 self._checksums = {path: value for path, value in self._checksums.items() if path in present}
             fresh = sorted((path for path in present if present[path] != self._done.get(path)), key=present.__getitem__)
             self._waiting = {path: self._waiting.get(path, before) for path in fresh}
             for path in fresh:
-                yield self._take(path, present[path])
-            yield Ready()
+                if item := (frame := self._take(path, present[path])) and unless_black(frame):
+                    condition = item if isinstance(item, Fault) else Ready()
+                yield item
+            yield condition
             time.sleep(pause)
 
     def _take(self, path: Path, stamp: tuple[int, int]) -> Frame | None:
@@ -71,3 +86,14 @@ class WatchedFolder(FrameSource):
                 if path.suffix.lower() in PHOTO_SUFFIXES:
                     stamps[path] = (status := path.stat()).st_mtime_ns, status.st_size
         return stamps
+
+
+class PhotoFile(FrameSource):
+    is_live, is_path = False, True
+
+    @staticmethod
+    def accepts(name: str) -> bool:
+        return Path(name).suffix.lower() in PHOTO_SUFFIXES
+
+    def frames(self) -> Frames:
+        yield Frame(0, 0, time.monotonic(), read_photo(Path(self._name)).pixels, alone=True)

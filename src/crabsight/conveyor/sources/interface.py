@@ -24,6 +24,10 @@ class Fault:
     reason: str
 
 
+def unless_black(frame: Frame) -> Frame | Fault:
+    return Fault("the picture is black") if frame.pixels[::32, ::32].max() < 8 else frame
+
+
 class Ready:
     """All is well, although no frame has come."""
 

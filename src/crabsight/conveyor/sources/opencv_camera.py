@@ -7,7 +7,7 @@ from itertools import count
 
 import cv2
 
-from crabsight.conveyor.sources.interface import TICK, Fault, Frame, Frames, FrameSource, SourceOptions
+from crabsight.conveyor.sources.interface import TICK, Fault, Frame, Frames, FrameSource, SourceOptions, unless_black
 
 _SETTLING = 0.5  # seconds of frames that are thrown away after a gap, because they waited in a buffer
 _TIMEOUT_MS = 3000
@@ -46,7 +46,7 @@ class OpenCvCamera(FrameSource):
                     frame, self._newest = self._newest, None
                 if frame:
                     due = time.monotonic() + self._options.stall
-                    yield Fault("the picture is black") if frame.pixels[::32, ::32].max() < 8 else frame
+                    yield unless_black(frame)
                 else:
                     yield Fault(f"no picture from {without_secrets(self._name)}") if time.monotonic() > due else None
         finally:

@@ -144,7 +144,7 @@ const PHRASES = {
     "故障：产线程序无响应，请重新启动。",
   ],
   "line unreachable": ["FAULT: this page has lost its connection.", "故障：本页面已断开连接。"],
-  "line plc down": ["FAULT: the PLC has stopped polling.", "故障：PLC 已停止读取。"],
+  "line plc down": ["FAULT: the PLC is not polling.", "故障：PLC 未在读取。"],
   "line broker down": ["FAULT: the MQTT broker cannot be reached.", "故障：无法连接 MQTT 服务器。"],
   "how to watch": ["To watch a line here, start it with:", "如需在此查看产线，请这样启动产线程序："],
   "try the demo": ["Try a drawn belt", "试用模拟传送带"],
