@@ -59,15 +59,15 @@ def main() -> None:
         return
 
     key_frames = sorted(arguments.photos.rglob("*.jpg"))[:200]
-    print("200 photos:", run_command("survey", *key_frames))
-    print("200 photos, with the report:", run_command("survey", *key_frames, "--out", "survey"))
+    print("200 photos:", run_command("survey", *key_frames, "--model", "bundled"))
+    print("200 photos, with the report:", run_command("survey", *key_frames, "--model", "bundled", "--out", "survey"))
     rng = np.random.default_rng(0)
     loop = videos.belt_frames(videos.along_belt(islice(videos.adults(rng), 12), 2.2, rng), 60, rng)
     small = [cv2.resize(frame, (320, 240), interpolation=cv2.INTER_AREA) for frame in loop]
     for frames in (HOUR // 10, HOUR):
         if not (video := work / f"{frames}-frames.mp4").exists():
             videos.write_video(video, islice(cycle(small), frames))
-        print(f"{frames // videos.FPS // 60} minutes of belt:", run_command("survey", video))
+        print(f"{frames // videos.FPS // 60} minutes of belt:", run_command("survey", video, "--model", "bundled"))
 
 
 if __name__ == "__main__":

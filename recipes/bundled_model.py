@@ -18,6 +18,7 @@ from crabsight.core.photos import read_photo
 from crabsight.data.roles import infer_classes
 from crabsight.models.edge import Edge, EdgeConfig
 from crabsight.models.losses.edge import edge_loss
+from crabsight.models.network import Network
 from crabsight.models.proposer import STRIDES
 from crabsight.models.recipes import Augmentation
 from crabsight.runs.weights import Model
@@ -31,7 +32,7 @@ from crabsight.training.settings import Settings
 
 CONFIG = EdgeConfig(classes=4, slots=2, width=128, cascade=True)
 # A body of 1/12 of the frame has 16 px in the view, and 53 px in a JPEG that is decoded no larger than it must be.
-PREPROCESS = PreprocessConfig(192, 640, STRIDES, RoiRefinement(112, 1.25, CONFIG.strides))
+PREPROCESS = PreprocessConfig(192, 640, STRIDES, RoiRefinement(112, 1.25, CONFIG.strides), supersampling=2)
 AUGMENTATION = Augmentation(scales=(0.65, 1.5), mosaic=0.25)
 
 # The layers that make some channels, the convolution that reads them, its batch norm, and how many stay. These two
@@ -64,27 +65,35 @@ def train_reader(
 ) -> None:
     model = Model.load(start) if start else untrained(data)
     with data.samples(model.info, mistakes, sharp_first=True) as samples:
-        augmenter = CascadeAugmenter(samples, model.info, AUGMENTATION)
+        augmenter = CascadeAugmenter(samples, model.info, AUGMENTATION, negative_share=0.4 if mistakes else 0.3)
+        crops = _OneStage(lambda size, rng, _: augmenter.crops(size, rng))
         if not start:
-            images = torch.from_numpy(augmenter.crops(256, np.random.default_rng(0)).images)
-            for narrowing in NARROWINGS:
-                lost = narrow(model.network.backbone.model, *narrowing, partial(model.network.eval(), images))
-                logging.info(f"{narrowing[1]} loses {lost:.1%} of its variance.")
+            _narrow(model.network, crops, 256)
         settings = Settings(start="imagenet", preset="muon", batch_size=32, learning_rate=0.003, seed=steps)
-        _fit(model, _OneStage(lambda size, rng, _: augmenter.crops(size, rng)), settings, steps, out).save(out)
+        _fit(model, crops, settings, steps, out).save(out)
 
 
-def train_proposer(data: TrainingSet, out: Path, steps: int) -> None:
+def train_proposer(data: TrainingSet, out: Path, steps: int, start: Path | None = None) -> None:
     """Writes a model whose reader is untrained."""
-    model = untrained(data)
-    # Photos shrunk by averaging would be smoother than a camera's frames, which the pipeline only samples.
-    with data.samples(model.info) as samples:
+    model = Model.load(start) if start else untrained(data)
+    smooth = replace(model.info, preprocess=replace(PREPROCESS, decode_size=224))  # as supersampled views are
+    with data.samples(smooth, least_size=1 / 16) as samples:
         augmenter = CascadeAugmenter(samples, model.info, AUGMENTATION)
-        settings = Settings(start="scratch", preset="muon", batch_size=16, learning_rate=0.005)
         views = _OneStage(lambda size, rng, mosaic: augmenter.views(size, rng, mosaic=mosaic))
-        proposer = _fit(replace(model, network=model.network.proposer), views, settings, steps, out)
-    model.network.proposer = proposer.network
+        if not start:
+            _narrow(model.network.proposer, views, 96)
+        settings = Settings(start="imagenet", preset="muon", batch_size=16, learning_rate=0.004, seed=steps)
+        model.network.proposer = _fit(
+            replace(model, network=model.network.proposer), views, settings, steps, out
+        ).network
     model.save(out)
+
+
+def _narrow(network: Network, augmenter: _OneStage, count: int) -> None:
+    images = torch.from_numpy(augmenter.draw(count, np.random.default_rng(0), False).images)
+    for narrowing in NARROWINGS:
+        lost = narrow(network.backbone.model, *narrowing, partial(network.eval(), images))
+        logging.info(f"{narrowing[1]} loses {lost:.1%} of its variance.")
 
 
 def _fit(model: Model, augmenter: _OneStage, settings: Settings, steps: int, out: Path) -> Model:
@@ -100,16 +109,16 @@ def joined(proposer: Path, reader: Path) -> Model:
 
 
 def mine_mistakes(data: TrainingSet, detector: Detector, out: Path) -> None:
-    """For each training photo, the boxes that `detector` takes for bodies, however faintly, and that are none."""
+    """The boxes that `detector` takes for bodies, however faintly, in crab-free photos and a third of the rest."""
     mistakes = {}
-    for photo in data.photos:
+    for photo in (photo for index, photo in enumerate(data.photos) if not photo.objects or index % 3 == 0):
         found, pixels = [], read_photo(photo.path).pixels
         truth = photo.truth.boxes[photo.truth.labels != "tail"]
         # A photo without crabs is searched at twice the scale too.
         half = np.array([photo.width, photo.height]) // 2
         windows = [] if len(truth) else [(x, y, *half) for x in (0, half[0]) for y in (0, half[1])]
         for x, y, width, height in [(0, 0, photo.width, photo.height), *windows]:
-            detections = detector(pixels[y : y + height, x : x + width], 0.1)
+            detections = detector(pixels[y : y + height, x : x + width], 0.2)
             boxes = detections.boxes[detections.labels != "tail"] + (x, y, x, y)
             found += boxes[box_iou(boxes, truth).max(axis=1, initial=0) < 0.15].round(1).tolist()
         mistakes[str(photo.path)] = found

@@ -51,7 +51,7 @@ def compose(materials: Materials, rng: np.random.Generator) -> tuple[Pixels, tup
         )
         if cutout.objects and not is_crab:
             cutout = limbs_alone(cutout)
-        shapes = _paste(scene, cutout, places[index], light * rng.uniform(0.85, 1.15), shadow, rng)
+        shapes = paste(scene, cutout, places[index], light * rng.uniform(0.85, 1.15), shadow, rng)
         objects += [replace(shape, group=index) for shape in shapes]
     if rng.random() < 0.05:
         scene[:] = scene.mean(axis=2, keepdims=True)
@@ -80,7 +80,7 @@ def _with_surroundings(cutout: Cutout, rng: np.random.Generator) -> Cutout:
     return replace(cutout, alpha=np.maximum(cutout.alpha, 255 * np.uint8(distance < rng.uniform(0.1, 0.45) + noise)))
 
 
-def _paste(
+def paste(
     scene: Array, cutout: Cutout, place: Array, light: float, shadow: Array, rng: np.random.Generator
 ) -> tuple[LabelledObject, ...]:
     """`shadow` is its offset in body widths, and its depth."""

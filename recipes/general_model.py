@@ -24,7 +24,7 @@ from crabsight.training.data.augment import Batch, Targets
 from crabsight.training.data.cascade import CascadeAugmenter
 from crabsight.training.data.loader import loss_inputs
 
-VERIFICATION = RoiRefinement(8 * PATCH, 1.7, STRIDES)  # wide enough to show legs
+VERIFICATION = RoiRefinement(8 * PATCH, 1.7, STRIDES, supersampling=4)  # wide enough to show legs
 VIEW, VIEW_SHARDS, VIEWS_A_SHARD = 24 * PATCH, 28, 100
 CROP_SHARDS, CROPS_A_SHARD = 20, 1000
 _STEPS_A_UNIT = 12  # cached features are int8
@@ -33,7 +33,13 @@ _STEPS_A_UNIT = 12  # cached features are int8
 def general_preprocess(roi: RoiRefinement) -> PreprocessConfig:
     """A body of 1/20 of the photo has 22 px in the view, and fills its crop."""
     return PreprocessConfig(
-        32 * PATCH, 1800, STRIDES, replace(roi, views=8), size_step=2 * PATCH, antialias=True, verification=VERIFICATION
+        32 * PATCH,
+        1800,
+        STRIDES,
+        replace(roi, views=8, supersampling=4),
+        size_step=2 * PATCH,
+        supersampling=4,
+        verification=VERIFICATION,
     )
 
 

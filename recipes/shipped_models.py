@@ -26,7 +26,8 @@ from crabsight.exporting.onnx_graph import to_onnx, write_model
 from crabsight.runs.weights import WEIGHTS_NAME, Model
 from crabsight.runtime.model_info import BUNDLED_FOLDER, SHIPPED_MODELS, ModelInfo, PostprocessConfig
 
-READER_STEPS, REFINING_STEPS, PROPOSER_STEPS, HEAD_STEPS = 11_000, 26_000, 9_000, 3_000
+PROPOSER_STEPS, READER_STEPS = (2_000, 9_000), (11_000, 20_000)  # before and after mistakes are mined
+HEAD_STEPS = 3_000
 
 
 # Chosen on the validation photos and on crab-free photos of other kinds, as docs/model-cards.md describes.
@@ -71,17 +72,19 @@ def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
         return bundled_model.untrained(data).info
 
     def first_cascade():
-        model = bundled_model.joined(work / "proposer", work / "first-reader")
+        model = bundled_model.joined(work / "first-proposer", work / "first-reader")
+        model = replace(model, info=replace(model.info, postprocess=PostprocessConfig(min_roi_score=0.15)))
         return trial_detector(model, "int8", spread(data.photos[::10], 48))
 
     return {
         "pictures": lambda out: (data.generate(), out.touch()),
-        "proposer": lambda out: bundled_model.train_proposer(data, out, PROPOSER_STEPS),
-        "first-reader": lambda out: bundled_model.train_reader(data, out, READER_STEPS),
+        "first-proposer": lambda out: bundled_model.train_proposer(data, out, PROPOSER_STEPS[0]),
+        "first-reader": lambda out: bundled_model.train_reader(data, out, READER_STEPS[0]),
         "mistakes": lambda out: bundled_model.mine_mistakes(data, first_cascade(), out),
         "reader": lambda out: bundled_model.train_reader(
-            data, out, REFINING_STEPS, work / "first-reader", work / "mistakes"
+            data, out, READER_STEPS[1], work / "first-reader", work / "mistakes"
         ),
+        "proposer": lambda out: bundled_model.train_proposer(data, out, PROPOSER_STEPS[1], work / "first-proposer"),
         "backbone": lambda out: write_file(out, dino.backbone_graph().SerializeToString()),
         "proposal-head": lambda out: (
             general_model.cache_views(data, info(), work / "backbone", work / "views"),

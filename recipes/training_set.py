@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from clutter import draw_clutter
-from composites import Materials, compose
+from clutter import draw_clutter, draw_rubble
+from composites import WIDTH, Materials, compose
 from cutouts import cut_crab, cut_things, drawn_limbs, with_body_outline
 from segment import stored_masks
 
@@ -26,7 +26,7 @@ from crabsight.training.data.dataset import Sample, load_samples
 # There are only three known males, and their pale flaps are the hard case, so all of them train. The female with the
 # fewest photos checks INT8 and the thresholds, with some of the crab-free photos.
 VALIDATION_ANIMAL, CRAB_FREE_VALIDATION = "F8", slice(1, None, 8)
-COMPOSITES, VALIDATION_COMPOSITES, DRAWN, CLUTTERED = 2400, 30, 120, 150
+COMPOSITES, VALIDATION_COMPOSITES, DRAWN, CLUTTERED, RUBBLE = 2400, 30, 120, 150, 300
 _CRAB_SHARES = {"real": 0.4, "composite": 0.56, "drawn": 0.04}  # of the crabs that training draws
 
 
@@ -81,6 +81,8 @@ class TrainingSet:
         for index, path in self._missing("crab-free", range(len(real) + CLUTTERED)[share]).items():
             pixels = _beside(real[index]) if index < len(real) else np.empty(0)
             write_scene(path, pixels if pixels.size else draw_clutter(np.random.default_rng(index)), ())
+        for index, path in self._missing("rubble", range(RUBBLE)[share]).items():
+            write_scene(path, draw_rubble(np.random.default_rng(index)), ())
 
     def _missing(self, name: str, indices: range) -> dict[int, Path]:
         paths = {index: self.work / name / f"{index:04d}.jpg" for index in indices}
@@ -88,7 +90,9 @@ class TrainingSet:
 
     @cached_property
     def groups(self) -> dict[str, Sequence[LabelledPhoto]]:
-        generated = {name: read_dataset(self.work / name).photos for name in ("composite", "drawn", "crab-free")}
+        generated = {
+            name: read_dataset(self.work / name).photos for name in ("composite", "drawn", "crab-free", "rubble")
+        }
         return {"real": self.real(), **generated, "nocrabs": self.crab_free()}
 
     @property
@@ -101,14 +105,18 @@ class TrainingSet:
 
     @contextmanager
     def samples(
-        self, info: ModelInfo, mistakes: Path | None = None, *, sharp_first: bool = False
+        self, info: ModelInfo, mistakes: Path | None = None, *, sharp_first: bool = False, least_size: float = 0
     ) -> Iterator[list[Sample]]:
-        """`mistakes` lists hard negatives. `sharp_first` favours crabs with enough pixels to fill a reader's crop."""
+        """`mistakes` lists hard negatives. `sharp_first` favours crabs with enough pixels to fill a reader's crop.
+
+        Scenes of crabs under `least_size` of their width are seldom drawn.
+        """
         weights = []
         for name, group in self.groups.items():
             counts = np.array([len(photo.objects) for photo in group])
             sizes = np.array([np.median(sides(photo.truth.boxes)) if photo.objects else 0 for photo in group])
             own = np.minimum(1, sizes / 90) ** 2 / counts.clip(1) ** 0.3 if sharp_first else 1 / counts.clip(1)
+            own = own * np.where(sizes < least_size * WIDTH, 0.25, 1)
             share = _CRAB_SHARES.get(name, 0) * (1 if sharp_first or name != "real" else 0.6)
             weights += (share * own / max(own @ counts, 1e-9)).tolist()
         boxes = json.loads(mistakes.read_text()) if mistakes else {}

@@ -63,7 +63,9 @@ def test_photos_are_separate_samples_and_only_bodies_count(command, drawn, drawn
 
 def test_a_belt_video_counts_each_crab_once_and_writes_every_file(belt, tmp_path):
     video, crabs = belt
-    survey = crabsight.survey(video, out=tmp_path, roles=AS_JUVENILES, limit=1, mm_per_pixel=0.25, language="zh")
+    survey = crabsight.survey(
+        video, "bundled", out=tmp_path, roles=AS_JUVENILES, limit=1, mm_per_pixel=0.25, language="zh"
+    )
     assert (survey["mode"], survey["counts"], survey["unsure"]) == ("belt", tally(crab.label for crab in crabs), 0)
     assert survey["verdict"] == "fail"
     assert survey["size_mm"]["median"] == pytest.approx(
@@ -79,20 +81,22 @@ def test_a_belt_video_counts_each_crab_once_and_writes_every_file(belt, tmp_path
 def test_photos_of_a_belt_are_frames_in_order_of_their_numbers(belt, tmp_path):
     for index, frame in enumerate(Video(belt[0])):
         write_file(tmp_path / f"{index}.jpg", encode_jpeg(frame))
-    assert crabsight.survey(tmp_path, mode="belt")["counts"] == tally(crab.label for crab in belt[1])
+    assert crabsight.survey(tmp_path, "bundled", mode="belt")["counts"] == tally(crab.label for crab in belt[1])
 
 
 def test_a_tank_video_is_recognised_and_two_of_it_are_not_added_up(tank, tmp_path):
-    survey = crabsight.survey(tank)
+    survey = crabsight.survey(tank, "bundled")
     assert (survey["mode"], survey["counts"]) == ("tank", tally(crab.label for crab in TANK))
-    assert crabsight.survey([tank, shutil.copy(tank, tmp_path)], mode="tank")["total"] == 5
+    assert crabsight.survey([tank, shutil.copy(tank, tmp_path)], "bundled", mode="tank")["total"] == 5
 
 
 def test_photos_of_one_tank_are_not_silently_taken_as_samples(tmp_path):
     for index, frame in enumerate(islice(tank_frames(TANK, 24, np.random.default_rng(0)), 0, None, 10)):
         write_file(tmp_path / f"{index}.jpg", encode_jpeg(frame))
     options = {"roles": AS_JUVENILES, "limit": 99}
-    assumed, told, tank = (crabsight.survey(tmp_path, mode=mode, **options) for mode in (None, "samples", "tank"))
+    assumed, told, tank = (
+        crabsight.survey(tmp_path, "bundled", mode=mode, **options) for mode in (None, "samples", "tank")
+    )
     assert ("one tank" in [note["kind"] for note in assumed["notes"]], assumed["verdict"]) == (True, "undecided")
     assert (told["total"], told["verdict"], tank["total"]) == (15, "pass", 5)
 
@@ -105,7 +109,7 @@ def test_a_truncated_video_is_counted_so_far_and_marked_incomplete(command, belt
     whole = (tmp_path / "whole.avi").read_bytes()
     (tmp_path / "cut.avi").write_bytes(whole[: len(whole) // 2])
     (tmp_path / "broken.jpg").write_bytes(b"nothing")
-    result = command("survey", "cut.avi", "broken.jpg", "--json", "survey.json")
+    result = command("survey", "cut.avi", "broken.jpg", "--model", "bundled", "--json", "survey.json")
     survey = json.loads((tmp_path / "survey.json").read_bytes())
     assert (result.returncode, survey["complete"]) == (1, False)
     assert f"breaks off after {survey['views'][0]['frames']} frames" in result.stderr
@@ -121,7 +125,7 @@ def test_a_phone_video_is_turned_by_its_rotation_tag(tank, tmp_path):
     before, _, after = tank.read_bytes().rpartition(upright)  # the track's matrix, which follows the movie's
     (tmp_path / "phone.mp4").write_bytes(before + turned + after)
     assert next(iter(Video(tmp_path / "phone.mp4"))).shape == (1280, 960, 3)
-    assert crabsight.survey(tmp_path / "phone.mp4")["total"] == 5
+    assert crabsight.survey(tmp_path / "phone.mp4", "bundled")["total"] == 5
 
 
 def test_names_stay_text_in_the_csv_and_the_report(tmp_path):
@@ -136,7 +140,7 @@ def test_names_stay_text_in_the_csv_and_the_report(tmp_path):
 
 
 def test_corrections_change_the_totals_and_become_labels(tank, detector, tmp_path):
-    survey = crabsight.survey(tank, relative_to=tank.parent)
+    survey = crabsight.survey(tank, "bundled", relative_to=tank.parent)
     female = next(crab for crab in survey["crabs"] if crab["label"] == "female")
     changed = corrected(survey, female["id"], "male")
     assert (changed["counts"]["male"], corrected(changed, female["id"], None)["total"]) == (3, 4)

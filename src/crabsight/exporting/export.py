@@ -128,7 +128,7 @@ def views_of(
             yield from (tiles[index] for index in np.random.default_rng(len(truth)).permutation(len(tiles))[:most])
         if preprocess.roi and stage == preprocess.is_cascade:
             for box in truth.boxes[np.isin(truth.labels, cropped)][:most]:
-                yield roi_crop(photo.pixels, box * np.tile(photo.reduction, 2), preprocess.roi, preprocess.antialias)[0]
+                yield roi_crop(photo.pixels, box * np.tile(photo.reduction, 2), preprocess.roi)[0]
 
 
 def _detector(graphs: Sequence[onnx.ModelProto], info: ModelInfo, backend: str | None = None) -> Detector:

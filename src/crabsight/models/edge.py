@@ -4,7 +4,7 @@ An ImageNet backbone is cut after its stride-16 stage, because the next stage ho
 of the detail. A small anchor-free head reads it there. Levels at stride 8 and 32 exist only when the data has
 objects that need them.
 
-For crabs it is a cascade: a far cheaper network proposes bodies, and this one reads a crop of each.
+For crabs it is a cascade: a cheaper network proposes bodies, and this one reads a crop of each.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -16,9 +16,9 @@ from torch.nn import functional as F
 
 from crabsight.models.blocks import Level, conv_norm, read_levels, separable
 from crabsight.models.network import Config, Network, feature_extractor
-from crabsight.models.proposer import Proposer
+from crabsight.models.proposer import BACKBONE, Proposer
 from crabsight.models.recipes import Recipe
-from crabsight.models.size import output_shapes
+from crabsight.models.size import freeze_early_layers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +26,7 @@ class EdgeConfig(Config):
     family = "edge"
     size_step = 16
 
-    backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
+    backbone: str = BACKBONE
     slots: int = 1  # boxes that one cell predicts
     points: int = 2  # key points with each box
     strides: tuple[int, ...] = (16,)  # ascending: 16, with or without 8 and 32
@@ -53,7 +53,7 @@ class Edge(Network):
         }
         self.levels = nn.ModuleDict({str(stride): level for stride, level in self._levels.items()})
         self.lateral = conv_norm(fine, width) if 8 in config.strides else None
-        self.proposer = Proposer() if config.cascade else None
+        self.proposer = Proposer(imagenet if config.backbone == BACKBONE else None) if config.cascade else None
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         fine, coarse = self.backbone(self.normalised(images))
@@ -74,15 +74,12 @@ class Edge(Network):
         return meanings
 
     def pretrained_parameters(self) -> Iterable[nn.Parameter]:
-        return self.backbone.parameters()
+        return [*self.backbone.parameters(), *(self.proposer.pretrained_parameters() if self.proposer else ())]
 
     def freeze(self) -> None:
-        """The layers before stride 8 cost a third of a step, and a few hundred photos teach them nothing new."""
-        backbone = set(self.backbone.modules())
-        early = [layer for layer, shape in output_shapes(self, 64) if layer in backbone and shape[-1] >= 64 // 4]
-        self.train()
-        for layer in early:
-            layer.eval().requires_grad_(False)
+        freeze_early_layers(self, self.backbone)
+        if self.proposer:
+            self.proposer.freeze()
 
 
 RECIPES = {

@@ -1,34 +1,44 @@
 """The first stage of `edge`'s cascade: a network that only says where bodies may be.
 
-It sees the whole photo, so it must cost very little. On views this small, a few dense convolutions run faster than
-the many thin layers of a mobile backbone. Dilation lets it see the largest bodies whole without a coarser level.
+It sees the whole photo, so it must cost little: it is MobileNetV4-conv-small, cut halfway through its stride-16 stage.
+A plain network of half the cost, trained from nothing, misses too many crabs of other species.
 """
+
+from collections.abc import Iterable, Mapping
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from crabsight.models.blocks import Level, conv_norm, read_levels
-from crabsight.models.network import Config, Network
+from crabsight.models.blocks import Level, conv_norm, read_levels, separable
+from crabsight.models.network import Config, Network, feature_extractor
+from crabsight.models.size import freeze_early_layers
 
-STRIDES = (8, 16)
+BACKBONE, STRIDES = "mobilenetv4_conv_small.e2400_r224_in1k", (8, 16)
+_BLOCKS = 3  # of the stride-16 stage's six
 
 
 class Proposer(Network):
-    def __init__(self, width: int = 32) -> None:
-        super().__init__(Config(strides=STRIDES), (0.45, 0.45, 0.45), (0.25, 0.25, 0.25))
-        wide = 3 * width // 2
-        self.fine = nn.Sequential(
-            conv_norm(3, width, 4, stride=4), conv_norm(width, width, 3, stride=2), conv_norm(width, width, 3)
-        )
-        self.coarse = nn.Sequential(conv_norm(width, wide, 3, stride=2), conv_norm(wide, wide, 3))
-        self.context = nn.Sequential(conv_norm(wide, wide, 3, dilation=2), conv_norm(wide, wide, 3, dilation=3))
-        self.lateral = conv_norm(wide, width)
-        self._levels = [Level(conv_norm(width, width, 3), width), Level(conv_norm(wide, wide), wide)]
+    def __init__(self, imagenet: Mapping[str, Tensor] | None = None, width: int = 64) -> None:
+        backbone = feature_extractor(BACKBONE, STRIDES, imagenet)
+        defaults = backbone.model.pretrained_cfg
+        super().__init__(Config(strides=STRIDES), defaults["mean"], defaults["std"])
+        self.backbone, (fine, coarse), narrow = backbone, backbone.feature_info.channels(), width // 2
+        del backbone.model.blocks[2][_BLOCKS:]
+        self.lateral, self.top_down = conv_norm(fine, narrow), conv_norm(width, narrow)
+        self._levels = [
+            Level(separable(narrow, narrow, kernel=3), narrow),
+            Level(nn.Sequential(separable(coarse, width), separable(width, width)), width),
+        ]
         self.levels = nn.ModuleList(self._levels)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        fine = self.fine(self.normalised(images))
-        coarse = self.coarse(fine)
-        coarse = coarse + self.context(coarse)
-        features = fine + F.interpolate(self.lateral(coarse), scale_factor=2.0), coarse
-        return read_levels(self._levels, [level.tower(own) for level, own in zip(self._levels, features, strict=True)])
+        fine, coarse = self.backbone(self.normalised(images))
+        coarse = self._levels[1].tower(coarse)
+        fine = self._levels[0].tower(self.lateral(fine) + F.interpolate(self.top_down(coarse), scale_factor=2.0))
+        return read_levels(self._levels, [fine, coarse])
+
+    def pretrained_parameters(self) -> Iterable[nn.Parameter]:
+        return self.backbone.parameters()
+
+    def freeze(self) -> None:
+        freeze_early_layers(self, self.backbone)

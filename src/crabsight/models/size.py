@@ -29,6 +29,15 @@ def output_shapes(network: Network, side: int) -> list[tuple[nn.Module, torch.Si
     return shapes
 
 
+def freeze_early_layers(network: Network, backbone: nn.Module) -> None:
+    """The layers before stride 8 cost a third of a step, and a few hundred photos teach them nothing new."""
+    own = set(backbone.modules())
+    early = [layer for layer, shape in output_shapes(network, 64) if layer in own and shape[-1] >= 64 // 4]
+    network.train()
+    for layer in early:
+        layer.eval().requires_grad_(False)
+
+
 def multiply_adds(network: Network, side: int) -> dict[nn.Module, int]:
     """Of each convolution, for one image of `side` x `side`."""
     counts: Counter[nn.Module] = Counter()

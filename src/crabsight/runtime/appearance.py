@@ -37,6 +37,6 @@ class Template:
 
 def _detail(pixels: Pixels, centre: Array, span: float, side: int) -> Array:
     """A square of `span` pixels at `side`, without the broad shape that any two crabs share."""
-    crop = roi_crop(pixels, [*(centre - span / 2), *(centre + span / 2)], RoiRefinement(3 * side, 1))[0]
-    smooth = cv2.blur(cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA).astype(np.float32), (2, 2))
+    crop = roi_crop(pixels, [*(centre - span / 2), *(centre + span / 2)], RoiRefinement(side, 1, supersampling=3))[0]
+    smooth = cv2.blur(crop.astype(np.float32), (2, 2))
     return smooth - cv2.blur(smooth, (5, 5))

@@ -86,7 +86,7 @@ class BodyRefiner:
         step, batches = max(1, _BATCH // views), []
         for start in range(0, len(boxes), step):
             crops, zooms, origins = zip(
-                *(roi_crop(pixels, box, self._roi, self._preprocess.antialias) for box in boxes[start : start + step]),
+                *(roi_crop(pixels, box, self._roi) for box in boxes[start : start + step]),
                 strict=True,
             )
             shapes, scores, shares = (
@@ -149,7 +149,7 @@ class BodyRefiner:
         """Blend the proposer's own opinion of each body's crop into `scores` and the class shares."""
         weight, class_weight = self._config.verification_weight, self._config.verification_class_weight
         for row in rows.tolist():
-            crop = roi_crop(pixels, read.shapes[row, 0, :4].tolist(), roi, self._preprocess.antialias)[0]
+            crop = roi_crop(pixels, read.shapes[row, 0, :4].tolist(), roi)[0]
             # One at a time: dynamic INT8 scales a batch as a whole, so one crab would change another's answer.
             (opinion,) = self._proposer(crop[None])[2] + 1e-9
             scores[row] = scores[row] ** (1 - weight) * opinion.sum() ** weight

@@ -34,6 +34,7 @@ class RoiRefinement:
     max_parts: int = 1  # of one class on one body
     fixed_side: float | None = None  # of every crop, in long sides of the photo, where size tells classes apart
     views: int = 1  # turns and flips of each crop that are averaged, up to 8; only for a model that learnt them all
+    supersampling: int = 1  # as in `PreprocessConfig`
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class PreprocessConfig:
     tiling: Tiling | None = None
     glance_size: int | None = None  # long side of a smaller view that is tried first
     size_step: int = 16  # a view's sides are multiples of this
-    antialias: bool = False  # shrink by averaging pixels, which is slower than sampling them
+    supersampling: int = 1  # against aliasing, a view's pixel averages up to this many samples along each side
     verification: RoiRefinement | None = None  # a crop of each body, on which the first network gives a second opinion
 
     @property

@@ -46,7 +46,7 @@ class ViewPlan:
         return ViewPlan(preprocess, scaled, np.divide(scaled, (width, height)), corners, (view_width, view_height))
 
     def views(self, pixels: Pixels) -> list[Pixels]:
-        scaled, (width, height) = _resized(pixels, self.scaled_size, self.preprocess.antialias), self.view_size
+        scaled, (width, height) = _resized(pixels, self.scaled_size, self.preprocess.supersampling), self.view_size
         if self.scaled_size == self.view_size:
             return [scaled]
         views = []
@@ -85,22 +85,22 @@ def whole_views(pixels: Pixels, preprocess: PreprocessConfig) -> tuple[list[Pixe
     return plan.views(pixels), plan
 
 
-def roi_crop(
-    pixels: Pixels, box: Iterable[float], roi: RoiRefinement, antialias: bool = False
-) -> tuple[Pixels, float, tuple[float, float]]:
+def roi_crop(pixels: Pixels, box: Iterable[float], roi: RoiRefinement) -> tuple[Pixels, float, tuple[float, float]]:
     """Crop a square about `box`. A point in the crop, divided by `zoom`, plus `origin`, is that point in `pixels`."""
     x0, y0, x1, y1 = box
     side = roi.fixed_side * max(pixels.shape) if roi.fixed_side else max(x1 - x0, y1 - y0, 1) * roi.context
     zoom, left, top = roi.size / side, (x0 + x1 - side) / 2, (y0 + y1 - side) / 2
-    finer = min(4, max(1, round(1 / zoom))) if antialias else 1
+    finer = min(roi.supersampling, max(1, round(1 / zoom)))
     matrix = finer * np.array([[zoom, 0, -zoom * left], [0, zoom, -zoom * top]])
     crop = warp(pixels, matrix, finer * roi.size, finer * roi.size)
-    return crop if finer == 1 else _resized(crop, (roi.size, roi.size), antialias), zoom, (left, top)
+    return crop if finer == 1 else cv2.resize(crop, (roi.size,) * 2, interpolation=cv2.INTER_AREA), zoom, (left, top)
 
 
-def _resized(pixels: Pixels, size: tuple[int, int], antialias: bool) -> Pixels:
-    shrinks = size[0] < pixels.shape[1]
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if antialias and shrinks else cv2.INTER_LINEAR)
+def _resized(pixels: Pixels, size: tuple[int, int], supersampling: int) -> Pixels:
+    """Averaging is fast only by a whole factor."""
+    finer = min(supersampling, max(1, round(pixels.shape[1] / size[0])))
+    sampled = cv2.resize(pixels, (finer * size[0], finer * size[1]))
+    return sampled if finer == 1 else cv2.resize(sampled, size, interpolation=cv2.INTER_AREA)
 
 
 @lru_cache(maxsize=8)
