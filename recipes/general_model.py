@@ -26,7 +26,7 @@ from crabsight.training.data.loader import loss_inputs
 
 VERIFICATION = RoiRefinement(8 * PATCH, 1.7, STRIDES, supersampling=4)  # wide enough to show legs
 VIEW, VIEW_SHARDS, VIEWS_A_SHARD = 24 * PATCH, 28, 100
-CROP_SHARDS, CROPS_A_SHARD = 20, 1000
+CROP_SHARDS, CROPS_A_SHARD = 14, 1000
 _STEPS_A_UNIT = 12  # cached features are int8
 
 

@@ -92,7 +92,7 @@ def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
         ),
         "verification-head": lambda out: (
             general_model.cache_crops(data, info(), work / "backbone", work / "crops", work / "mistakes"),
-            general_model.train_verification_head(work / "crops", out, HEAD_STEPS),
+            general_model.train_verification_head(work / "crops", out, HEAD_STEPS // 2),
         ),
         "ship": lambda _: ship(data, work / "reader", BUNDLED_FOLDER),
     }

@@ -89,8 +89,8 @@ def painted(rows):
     return pixels
 
 
-def decide(frames, classes=(*BODIES, TAIL), area=None, interval=1 / 25, **settings):
-    """`frames` holds detections, or None where the camera fails."""
+def decide(frames, classes=(*BODIES, TAIL), area=None, interval=1 / 25, pause=0, **settings):
+    """`frames` holds detections, or None where the camera fails. It pauses before the 20th."""
     calibration = flat_calibration(SIZE, 0.25)
     calibration = calibration if area is None else replace(calibration, area=np.array(area))
     decider = Decider(
@@ -101,7 +101,7 @@ def decide(frames, classes=(*BODIES, TAIL), area=None, interval=1 / 25, **settin
         if rows is None:
             decisions += decider.stop(fault=True)
         else:
-            frame = Frame(index, index * interval, 0, painted(rows))
+            frame = Frame(index, index * interval + pause * (index >= 20), 0, painted(rows))
             decisions += decider.see(frame, detections(*(row[:4] for row in rows)), demand="triggered" in settings)
     return [decision.result for decision in decisions + decider.stop(fault=False)]
 
@@ -180,8 +180,19 @@ def test_a_fired_camera_has_each_crab_picked_once(travels, pitch, interval):
     assert animals_picked(decide(queue(travels, pitch), interval=interval, triggered=True, tcp_port=0)) == [0, 1, 2, 3]
 
 
-def test_a_free_running_camera_that_is_asked_again_does_not_repeat_a_crab():
-    assert animals_picked(decide([crab_at(600)] * 30, triggered=True, tcp_port=0)) == [0]
+@pytest.mark.parametrize("pause", [0, 0.8])
+def test_a_free_running_camera_that_is_asked_again_does_not_repeat_a_crab(pause):
+    assert animals_picked(decide([crab_at(600)] * 30, pause=pause, triggered=True, tcp_port=0)) == [0]
+
+
+def test_a_fired_camera_does_not_repeat_a_crab_after_a_fault():
+    assert animals_picked(decide([crab_at(600), None, crab_at(600)], interval=5, triggered=True, tcp_port=0)) == [0]
+
+
+@pytest.mark.parametrize("x", [600, 740])
+def test_a_crab_that_replaces_another_has_its_own_result(x):
+    frames = [crab_at(600)] * 10 + [[]] * 6 + [crab_at(x, "male", animal=1)] * 10
+    assert [result["sex"] for result in decide(frames, triggered=True, tcp_port=0)] == ["female", "male"]
 
 
 @pytest.mark.parametrize(("gap", "clearance", "status"), [(170, 0, "unsure"), (230, 0, "pick"), (230, 20, "unsure")])
@@ -199,6 +210,11 @@ def test_a_crab_whose_hinge_is_near_another_is_crowded(gap, clearance, status):
 def test_crabs_abreast_are_sorted_only_to_one_gate(other, statuses):
     frames = [first + second for first, second in zip(passing(), passing(label=other, y=700, animal=1), strict=True)]
     assert {result["status"] for result in decide(frames, sorting={"belt_speed": 250, "gates": GATES})} == statuses
+
+
+def test_doubts_before_the_calibrated_area_do_not_count():
+    frames = [crab_at(300, tail=False)] * 60 + [crab_at(x) for x in range(300, 1360, 30)]
+    assert animals_picked(decide(frames, area=[[700, 0], [1280, 0], [1280, 960], [700, 960]])) == [0]
 
 
 def test_a_pick_waits_for_the_calibrated_area_and_is_never_outside_it():
@@ -313,7 +329,7 @@ def test_a_watched_folder_gives_each_new_photo_once(tmp_path):
         (folder / "image.jpg").write_bytes(content)
         assert arrivals() == expected
     (folder / "done").mkdir()
-    (folder / "image.jpg").rename(folder / "done/image.jpg")
+    (folder / "image.jpg").rename(folder / "done/0001.jpg")
     assert arrivals() == []
     write_file(folder / "black.jpg", encode_jpeg(np.zeros((48, 64, 3), np.uint8)))
     assert arrivals() == ["fault"] * 5

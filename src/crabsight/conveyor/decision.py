@@ -1,6 +1,6 @@
 """Exactly one result for each crab, from the frames in which it shows whole."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ _ENOUGH = 8  # observations that agree, after which a crab need not be watched a
 _LONGEST_WAIT = 1.0  # seconds of doubt, after which a crab that is still in view is unsure
 _SWAP_FRAMES = 3  # out of sight, in which a crab that lies still may have been replaced
 _FIRED_PAUSE = 0.3  # seconds between a camera's frames, beyond which a triggered line takes it to be fired
+_FREE_RUN = 5  # frames without such a pause
 _SAME_HEADING = np.cos(np.radians(25))
 
 
@@ -84,6 +85,7 @@ class Decider:
         self._evidence: dict[Track, _Evidence] = {}
         self._size = np.array(calibration.size)
         self._ledger, self._now, self._index, self._frames = Ledger(self._size), 0.0, -2, 0
+        self._run = 0  # frames since the last pause
         self._wary = 0  # frames in which a crab may be one that was in view before a fault
 
     def see(self, frame: Frame, found: Detections, *, demand: bool = False) -> list[Decision]:
@@ -91,13 +93,13 @@ class Decider:
         rows = np.flatnonzero(np.isin(found.labels, self.observer.crab_names))
         crabs, size = found[rows], self._size
         appearances, earlier = describe(frame.pixels, crabs.boxes), []
-        if self._settings.triggered and frame.index == self._index + 1 and frame.seconds - self._now > _FIRED_PAUSE:
+        if self._is_fired(frame):
             earlier = self._report(self._end_unless_carried(crabs, appearances))
         owners, ended = self._tracker.step(crabs, size, frame.seconds, appearances)
         due, self._now, self._index, self._frames = list(ended), frame.seconds, frame.index, self._frames + 1
         for index, (track, whole) in enumerate(zip(owners, shows_whole(crabs.boxes, size).tolist(), strict=True)):
             box = crabs.boxes[index]
-            if track is None or self._still_reported(track, box):
+            if track is None or self._still_reported(track, box, str(crabs.labels[index])):
                 continue
             cut = _FrameObservation(
                 frame, Observation("unsure", box, centres(box), reason="never wholly in view"), found
@@ -129,7 +131,7 @@ class Decider:
 
         After a fault nobody knows where they are, so they are unsure, and so is any crab in view when it is over.
         """
-        ended = self._tracker.finish()
+        ended, self._index = self._tracker.finish(), -2
         for track in ended if fault else ():
             self._evidence[track].barred = "the camera failed"
         if fault and ended:
@@ -145,6 +147,12 @@ class Decider:
             if evidence.reported and not track.misses
         ]
 
+    def _is_fired(self, frame: Frame) -> bool:
+        """A camera that was running freely just before has only hesitated."""
+        paused = frame.index == self._index + 1 and frame.seconds - self._now > _FIRED_PAUSE
+        ran_freely, self._run = self._run > _FREE_RUN, 0 if paused else self._run + 1
+        return self._settings.triggered and paused and not ran_freely
+
     def _end_unless_carried(self, crabs: Detections, appearances: Array) -> list[Track]:
         """Between a fired camera's frames, only a crab that is recognised further along the belt is the same crab."""
         tracks, carried = self._tracker.tracks, []
@@ -153,17 +161,19 @@ class Decider:
             if len(travels) and travels.min() > sides(track.box).max() / 4 and not track.misses:
                 carried.append(track)
         self._ledger.entries.clear()
-        return self._tracker.finish(but=carried)
+        self._tracker.finish(but=carried)
+        return [track for track in tracks if track not in carried and (track.confirmed or self._evidence[track].usable)]
 
-    def _still_reported(self, track: Track, box: Array) -> bool:
+    def _still_reported(self, track: Track, box: Array, label: str) -> bool:
         """If the track's crab has had its result, note where it is. One that may have been replaced starts afresh."""
         if not (known := track in self._evidence and self._evidence[track].reported):
             return False
         passage = known.passage
         was_hidden = self._frames - passage.last_frame > _SWAP_FRAMES
-        if was_hidden and passage.is_at(centres(box)) and not passage.was_leaving(self._size):
+        is_still = passage.is_at(centres(box)) or self._tracker.speed < sides(box).max() / 2
+        if was_hidden and is_still and not passage.was_leaving(self._size):
             del self._evidence[track]
-            track.forget_class()
+            track.votes, track.doubt = defaultdict(float, {label: 1.0}), 0
             return False
         passage.box, passage.last_frame = box, self._frames
         return True

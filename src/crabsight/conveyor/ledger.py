@@ -13,6 +13,7 @@ from crabsight.runtime.tracking import shows_whole
 _REMEMBERED = 48  # crabs that are out of view
 _SAME, _DIFFERENT = 0.8, 0.55  # correlations above and below which a crab is clearly a known one, or not
 _NEAR = 1.5  # body sizes
+_TOGETHER = 15  # frames within which one hand may have hidden several crabs
 
 
 @dataclass(eq=False)
@@ -61,7 +62,10 @@ class Ledger:
         if correlations.max(initial=0) > _SAME:
             return possible[correlations.argmax()], False
         # Something may still hide part of it.
+        lately = max((known.passage.last_frame for known in absent), default=0) - _TOGETHER
         return None, any(
-            correlation > _DIFFERENT and known is absent[-1] and not known.passage.was_leaving(self._size)
+            correlation > _DIFFERENT
+            and known.passage.last_frame >= lately
+            and not known.passage.was_leaving(self._size)
             for known, correlation in zip(possible, correlations, strict=True)
         )

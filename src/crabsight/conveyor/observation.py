@@ -64,17 +64,12 @@ class Observer:
 
     def observe(self, found: Detections, row: int) -> Observation:
         """The crab in `row` of all that was `found` in a frame."""
-        box = found.boxes[row]
-        observation = self._judge(found, row)
-        if isinstance(observation, Observation) and self._is_crowded(found, row, observation):
-            observation = "crowded"
-        if isinstance(observation, str):
-            return Observation("unsure", box, centres(box), reason=observation)
-        return (
-            observation
-            if self._calibration.covers(observation.point)
-            else Observation("unsure", box, centres(box), reason=OUTSIDE)
-        )
+        box, judged = found.boxes[row], self._judge(found, row)
+        if not self._calibration.covers(centres(box) if isinstance(judged, str) else judged.point):
+            judged = OUTSIDE
+        elif isinstance(judged, Observation) and self._is_crowded(found, row, judged):
+            judged = "crowded"
+        return Observation("unsure", box, centres(box), reason=judged) if isinstance(judged, str) else judged
 
     def _judge(self, found: Detections, row: int) -> Observation | str:
         """An observation to act on, or why there is none."""

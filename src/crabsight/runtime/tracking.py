@@ -56,9 +56,6 @@ class Track:
     def unsure(self) -> bool:
         return self.votes[self.label] < CLEAR_SHARE * (sum(self.votes.values()) + self.doubt)
 
-    def forget_class(self) -> None:
-        self.votes, self.doubt = defaultdict(float, {self.label: 1e-9}), 0
-
 
 def shows_whole(boxes: Array, size: Array) -> Array:
     return _cut_sides(boxes, size).sum(axis=1) == 0
@@ -86,6 +83,11 @@ class Tracker:
         self._recognised = -np.inf  # when an animal last was
         self.tracks: list[Track] = []
         self.travel = np.zeros(2)  # the sum of the common shifts that were seen, in pixels
+
+    @property
+    def speed(self) -> float:
+        """Of the common shift, in pixels a second."""
+        return float(np.hypot(*self._velocity))
 
     def update(self, found: Detections, size: Sequence[int], seconds: float | None = None) -> Array:
         """(n,) ids for the next frame's detections: from 1, shared by a body and its parts, and -1 until confirmed.

@@ -13,9 +13,10 @@ from crabsight.data.roles import infer_classes
 from crabsight.models.edge import EdgeConfig
 from crabsight.models.families import build
 from crabsight.models.network import Config, Network
+from crabsight.models.proposer import BACKBONE as PROPOSER_BACKBONE
 from crabsight.models.size import set_widths, widths
-from crabsight.runs.weights import Model
-from crabsight.runtime.model_info import ModelInfo
+from crabsight.runs.weights import WEIGHTS_NAME, Model
+from crabsight.runtime.model_info import BUNDLED_FOLDER, ModelInfo
 from crabsight.training.hub import imagenet_weights
 from crabsight.training.input_size import choose_body_roi, choose_preprocess
 from crabsight.training.settings import Settings
@@ -57,11 +58,14 @@ def _fresh(config: Config, settings: Settings) -> Network:
     if settings.origin != "imagenet" or not config.backbone:
         return network
     try:
-        return build(config, imagenet_weights(config.backbone, settings.backbone_file))
+        network = build(config, imagenet_weights(config.backbone, settings.backbone_file))
     except KeyError:
         raise CrabsightError(
             f"{settings.backbone_file}: not the weights of {config.backbone}. Name theirs with --backbone."
         ) from None
+    if network.proposer and config.backbone != PROPOSER_BACKBONE:  # whose weights would be one more download
+        network.proposer = Model.load(BUNDLED_FOLDER / WEIGHTS_NAME).network.proposer
+    return network
 
 
 @torch.no_grad()

@@ -21,6 +21,8 @@ from crabsight.core.files import files_under
 from crabsight.core.photos import PHOTO_SUFFIXES, read_photo
 
 _FOLDER_POLL, _COPYING = 0.02, 5  # seconds; a photo that is still unreadable after the latter is broken
+_REMEMBERED = 200_000  # photos that have left the folder
+_Stamp = tuple[int, int, int]  # when a file was written, its size and its inode
 
 
 class WatchedFolder(FrameSource):
@@ -32,7 +34,8 @@ class WatchedFolder(FrameSource):
         super().__init__(name, options)
         self._path, self._numbers = Path(name), count()
         self._done = self._listing()
-        self._checksums: dict[Path, int] = {}
+        self._checksums: dict[Path, int | None] = {}
+        self._vanished: dict[_Stamp, int | None] = {}  # with their checksums
         self._waiting: dict[Path, float] = {}  # with when each was first seen
         if self._done:
             log.info(f"Watching {name} for new photos. The {len(self._done)} that are there already are left alone.")
@@ -51,12 +54,14 @@ class WatchedFolder(FrameSource):
                 self._done = self._listing()  # whatever came meanwhile is stale
             before, present = time.monotonic(), self._listing()
             pause = max(_FOLDER_POLL, time.monotonic() - before)  # a huge folder must not take a whole core
-            if present:  # an empty listing may be a network share that is away for a moment
-                # A photo that moves to a sub-folder keeps its name and its stamp.
-                known = {(path.name, stamp) for path, stamp in self._done.items() if path not in present}
-                self._done |= {path: stamp for path, stamp in present.items() if (path.name, stamp) in known}
-                self._done = {path: stamp for path, stamp in self._done.items() if path in present}
-                self._checksums = {path: value for path, value in self._checksums.items() if path in present}
+            # A photo that was moved or renamed, or that a network share hid for a moment, keeps its stamp.
+            for path in self._done.keys() - present.keys():
+                self._vanished[self._done.pop(path)] = self._checksums.pop(path, None)
+            while len(self._vanished) > _REMEMBERED:
+                del self._vanished[next(iter(self._vanished))]
+            for path, stamp in present.items():
+                if stamp in self._vanished:
+                    self._done[path], self._checksums[path] = stamp, self._vanished.pop(stamp)
             fresh = sorted((path for path in present if present[path] != self._done.get(path)), key=present.__getitem__)
             self._waiting = {path: self._waiting.get(path, before) for path in fresh}
             for path in fresh:
@@ -66,7 +71,7 @@ class WatchedFolder(FrameSource):
             yield condition
             time.sleep(pause)
 
-    def _take(self, path: Path, stamp: tuple[int, int]) -> Frame | None:
+    def _take(self, path: Path, stamp: _Stamp) -> Frame | None:
         try:
             pixels = read_photo(path).pixels
         except CrabsightError as error:
@@ -79,12 +84,12 @@ class WatchedFolder(FrameSource):
         earlier, self._checksums[path] = self._checksums.get(path), zlib.crc32(pixels.data)
         return None if earlier == self._checksums[path] else Frame(next(self._numbers), seen, seen, pixels, alone=True)
 
-    def _listing(self) -> dict[Path, tuple[int, int]]:
+    def _listing(self) -> dict[Path, _Stamp]:
         stamps = {}
         for path in files_under(self._path):
             with suppress(OSError):
                 if path.suffix.lower() in PHOTO_SUFFIXES:
-                    stamps[path] = (status := path.stat()).st_mtime_ns, status.st_size
+                    stamps[path] = (status := path.stat()).st_mtime_ns, status.st_size, status.st_ino
         return stamps
 
 

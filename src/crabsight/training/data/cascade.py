@@ -63,8 +63,9 @@ class CascadeAugmenter(Augmenter):
         )
         bodies = np.flatnonzero(~sample.is_part)
         boxes = bounding_box(sample.outlines[bodies] @ pose.T)
-        # As squares, which is all that a crop shows of a proposal.
-        squares = np.tile(centres(boxes), 2) + np.outer(sides(boxes).max(axis=1), [-0.5, -0.5, 0.5, 0.5])
+        # As squares, which is all that a crop shows of a proposal. A crop of a fixed side does not show its size.
+        long_sides = np.full(len(boxes), side) if roi.fixed_side else sides(boxes).max(axis=1)
+        squares = np.tile(centres(boxes), 2) + np.outer(long_sides, [-0.5, -0.5, 0.5, 0.5])
         ious = box_iou(np.concatenate([centre - side / 2, centre + side / 2])[None], squares)[0]
         rows = np.empty(0, int)
         if (best := ious.max(initial=0)) > _NEGATIVE_IOU:
