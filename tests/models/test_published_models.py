@@ -134,9 +134,9 @@ def test_complete_iou_equals_torchvisions():
 
 def test_an_object_nominates_its_cell_and_the_two_nearer_neighbours_under_anchors_that_reach_it(drawn, tmp_path):
     model = initial_model(drawn, Settings("spsd", input_size=128))
-    images, targets = batch_for(model, drawn, tmp_path, 1)
-    targets.boxes[0, 0] = [14, 29, 22, 37]  # 8 px about (18, 33): cell (2, 4) at stride 8, near its top left
-    cells, usable = nominate(loss_inputs(model.network, model.info, 0, (images, targets)))
+    batch = batch_for(model, drawn, tmp_path, 1)
+    batch.targets.boxes[0, 0] = [14, 29, 22, 37]  # 8 px about (18, 33): cell (2, 4) at stride 8, near its top left
+    cells, usable = nominate(loss_inputs(model.network, model.info, 0, batch))
     assert cells[0, 0][usable[0, 0]].tolist() == [plane + cell for plane in (0, 256) for cell in (66, 65, 50)]
 
 
@@ -183,9 +183,9 @@ def test_a_model_reloads_and_onnx_equals_pytorch(options, drawn, tmp_path):
     with torch.no_grad():
         logits, offsets = model.network(torch.as_tensor(view[None]))
     for backend in BACKENDS:
-        exported = trial_detector(Model.load(tmp_path / "weights"), "float32", backend=backend).network(view)
-        assert exported[0] == pytest.approx(model.network.scores(logits)[0].numpy(), abs=1e-4)
-        assert exported[1] == pytest.approx(offsets[0].numpy(), abs=2e-3)
+        exported = trial_detector(Model.load(tmp_path / "weights"), "float32", backend=backend).networks[0](view[None])
+        assert exported[0] == pytest.approx(model.network.scores(logits).numpy(), abs=1e-4)
+        assert exported[1] == pytest.approx(offsets.numpy(), abs=2e-3)
 
 
 @pytest.mark.parametrize("options", [{"model": "spsd"}, LIGHT_RTNET], ids=["spsd", "rtnet"])
@@ -194,7 +194,7 @@ def test_a_model_overfits_one_batch_and_survives_an_empty_one(options, drawn, tm
     model = initial_model(
         [labelled("a", *((name, [0, 0, 30, 30]) for name in ("back", "female", "male", "tail")))], settings
     )
-    images, targets = batch = batch_for(model, drawn, tmp_path)
+    _, targets, _ = batch = batch_for(model, drawn, tmp_path)
     trainer = Trainer(model, settings, torch.device("cpu"))
     for step in range(60):
         trainer.step([batch], step + 40, step / 100)
@@ -207,7 +207,10 @@ def test_a_model_overfits_one_batch_and_survives_an_empty_one(options, drawn, tm
 
     for fraction in (0, 1):
         empty = loss_inputs(
-            model.network, model.info, fraction, (images, replace(targets, classes=targets.classes * 0 - 1))
+            model.network,
+            model.info,
+            fraction,
+            batch._replace(targets=replace(targets, classes=targets.classes * 0 - 1)),
         )
         losses = FAMILIES[model.network.config.family].loss(empty, logits, offsets)
         assert losses["box"] == 0 < sum(losses.values()) < math.inf

@@ -63,13 +63,17 @@ def reaches(client, job, state):
 
 def test_eight_clients_at_once_each_get_their_own_photos_record(client, drawn, detector):
     def ask(photo):
-        return client.post("detect", files={"file": (photo.path.name, photo.path.read_bytes())}).json()
+        return client.post("detect?model=bundled", files={"file": (photo.path.name, photo.path.read_bytes())}).json()
 
     expected = [
         record | {"source": photo.path.name} for photo in drawn for record in crabsight.detect(photo.path, detector)
     ]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(ask, drawn * 3)) == expected * 3
+
+
+def test_general_is_the_default_model(client):
+    assert [model["id"] for model in client.get("models").json()] == ["general", "bundled"]
 
 
 def test_a_bad_upload_gets_a_plain_message_in_the_users_language(client, drawn):

@@ -35,9 +35,12 @@ class Channels:
 
     @classmethod
     def of(cls, network: Network) -> "Channels":
-        """Traced by DepGraph (Fang et al., 2023). The read-outs' own outputs are never pruned."""
+        """Traced by DepGraph (Fang et al., 2023). The read-outs' own outputs are never pruned, nor is a proposer."""
+        proposer = {*network.proposer.modules()} if network.proposer else set()
         names = {
-            layer: name for name, layer in network.named_modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)
+            layer: name
+            for name, layer in network.named_modules()
+            if isinstance(layer, nn.Conv2d | nn.BatchNorm2d) and layer not in proposer
         }
         graph = torch_pruning.DependencyGraph().build_dependency(network.eval().requires_grad_(True), _probe(network))
         slices = {

@@ -67,6 +67,7 @@ class BodyRefiner:
         # Two proposals may lead to one crab.
         kept = nms(read.shapes[:, 0, :4].tolist(), scores.tolist(), 0, config.roi_nms_iou)
         if self._preprocess.verification:
+            kept = kept[scores[kept] ** (1 - config.verification_weight) >= min_score]  # the rest could not reach it
             self._verify(pixels, read, scores, kept, self._preprocess.verification)
         found = []
         for row in kept.tolist():
