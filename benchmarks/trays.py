@@ -13,11 +13,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from measure import run_command
 
 import crabsight
 from crabsight.core.geometry import affine, box_iou, centres, rotation, sides, transform, warp
 from crabsight.core.photos import read_photo
 from crabsight.data.labels import LabelledObject, LabelledPhoto
+from crabsight.evaluation.bench import time_calls
 from crabsight.simulation.scenes import write_scene
 
 # Columns, rows and the width in pixels. A body spans half of its cell.
@@ -94,6 +96,9 @@ def main() -> None:
                 counts.update(count(photo.truth, detector(photo.path)))
             figures = "found {found} of {crabs}, sexed {sexed} of {undersides}, tails {right} of {tails}, false {false}"
             print(f"{layout[0] * layout[1]:2} at 1/{2 * layout[0]:<2} {name}: {figures.format_map(counts)}")
+            print(f"    {np.median(time_calls(detector, [trays[0].path], 1)):.0f} ms a photo, with decoding")
+    for name in detectors:
+        print(f"The last tray as a command, with {name}:", run_command("detect", trays[0].path, "--model", name))
 
 
 if __name__ == "__main__":

@@ -27,25 +27,31 @@ class Materials:
     grounds: Sequence[Pixels]
 
 
-def compose(materials: Materials, rng: np.random.Generator) -> tuple[Pixels, tuple[LabelledObject, ...]]:
+def compose(
+    materials: Materials, rng: np.random.Generator, *, in_hand: bool = False
+) -> tuple[Pixels, tuple[LabelledObject, ...]]:
+    """`in_hand` makes all crabs small, and keeps more of each one's surroundings."""
     backlit = rng.random() < 0.1
     scene = np.float32(
         _plain(rng.uniform(225, 255) * rng.uniform(0.93, 1, 3), rng) if backlit else _ground(materials, rng)
     )
-    size = WIDTH * np.exp(rng.uniform(*np.log(_SIZES)))
-    spread, spacing = 0.5 if rng.random() < 0.2 else 0.1, rng.choice([0.85, 1, 1.3, 1.8])
-    count = 1 + int(rng.random() * min(_MOST_CRABS, 0.7 * WIDTH * HEIGHT / (spacing * size) ** 2))
+    size = WIDTH * np.exp(rng.uniform(*np.log((1 / 16, 1 / 6) if in_hand else _SIZES)))
+    spread, spacing = (
+        0.5 if rng.random() < 0.2 else 0.1,
+        rng.choice([1.5, 1.9, 2.3] if in_hand else [0.85, 1, 1.3, 1.8]),
+    )
+    count = 1 + int((1 if in_hand else rng.random()) * min(_MOST_CRABS, 0.7 * WIDTH * HEIGHT / (spacing * size) ** 2))
     crab_share = rng.choice([0, 0.5, 0.8, 1], p=[0.1, 0.15, 0.25, 0.5])
     light = rng.uniform(0.35, 0.8) if backlit else rng.uniform(0.8, 1.25)
     shadow = np.zeros(3) if backlit else np.array([*rng.normal(0, 0.05, 2), rng.uniform(0, 0.6)])
-    surroundings = rng.random() < 0.14
+    surroundings = rng.random() < 0.14 or in_hand
     places, objects = _places(count, size, spread, spacing, rng), []
     # Things go first, so that they hide no crab.
     for index, is_crab in enumerate(np.sort(rng.random(len(places)) < crab_share)):
         side = min(CANVAS, round(places[index, 2] * CANVAS / BODY))
         source = _any(materials.crabs if is_crab or rng.random() < 0.15 else materials.things, rng)
         cutout = (
-            _with_surroundings(source.resized(side), rng)
+            _with_surroundings(source.resized(side), 0.7 if in_hand else 0.45, rng)
             if surroundings
             else vary(source.resized(side), materials.donors, rng)
         )
@@ -73,11 +79,11 @@ def _places(count: int, size: float, spread: float, spacing: float, rng: np.rand
     return places
 
 
-def _with_surroundings(cutout: Cutout, rng: np.random.Generator) -> Cutout:
+def _with_surroundings(cutout: Cutout, reach: float, rng: np.random.Generator) -> Cutout:
     """With a ragged piece of its photo, so that a crab need not stand out from what is next to it."""
     noise = cv2.resize(rng.normal(0, 0.18, (7, 7)), cutout.alpha.shape, interpolation=cv2.INTER_CUBIC)
     distance = cv2.distanceTransform(np.uint8(cutout.alpha < 128), cv2.DIST_L2, 3) / cutout.unit
-    return replace(cutout, alpha=np.maximum(cutout.alpha, 255 * np.uint8(distance < rng.uniform(0.1, 0.45) + noise)))
+    return replace(cutout, alpha=np.maximum(cutout.alpha, 255 * np.uint8(distance < rng.uniform(0.1, reach) + noise)))
 
 
 def paste(

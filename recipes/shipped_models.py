@@ -24,15 +24,30 @@ from crabsight.data.labels import spread
 from crabsight.exporting.export import quantised, trial_detector
 from crabsight.exporting.onnx_graph import to_onnx, write_model
 from crabsight.runs.weights import WEIGHTS_NAME, Model
-from crabsight.runtime.model_info import BUNDLED_FOLDER, SHIPPED_MODELS, ModelInfo, PostprocessConfig
+from crabsight.runtime.model_info import (
+    BUNDLED_FOLDER,
+    MIN_PROPOSAL_SCORE,
+    SHIPPED_MODELS,
+    ModelInfo,
+    PostprocessConfig,
+)
 
-PROPOSER_STEPS, READER_STEPS = (2_000, 9_000), (11_000, 20_000)  # before and after mistakes are mined
+PROPOSER_STEPS, READER_STEPS = (2_000, 9_000, 4_000), (11_000, 20_000)  # of each stage
 HEAD_STEPS = 3_000
 
 
 # Chosen on the validation photos and on crab-free photos of other kinds, as docs/model-cards.md describes.
-BUNDLED = {"threshold": 0.5, "postprocess": PostprocessConfig()}
-GENERAL = {"threshold": 0.5, "postprocess": PostprocessConfig(verification_weight=0.3, verification_class_weight=0.4)}
+BUNDLED = {
+    "threshold": 0.58,
+    "preprocess": replace(bundled_model.PREPROCESS, input_size=208),  # at 192, bodies of 1/12 score too faintly
+    "postprocess": PostprocessConfig(min_roi_score=MIN_PROPOSAL_SCORE),
+}
+GENERAL = {
+    "threshold": 0.54,
+    "postprocess": PostprocessConfig(
+        min_roi_score=0.15, score_power=2, proposal_weight=0.62, verification_weight=0.05, verification_class_weight=0.4
+    ),
+}
 
 
 def described(info: ModelInfo, data: TrainingSet, backbone: str, least_size: float) -> ModelInfo:
@@ -84,7 +99,12 @@ def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
         "reader": lambda out: bundled_model.train_reader(
             data, out, READER_STEPS[1], work / "first-reader", work / "mistakes"
         ),
-        "proposer": lambda out: bundled_model.train_proposer(data, out, PROPOSER_STEPS[1], work / "first-proposer"),
+        "second-proposer": lambda out: bundled_model.train_proposer(
+            data, out, PROPOSER_STEPS[1], work / "first-proposer"
+        ),
+        "proposer": lambda out: bundled_model.train_proposer(
+            replace(data, in_hand=True), out, PROPOSER_STEPS[2], work / "second-proposer"
+        ),
         "backbone": lambda out: write_file(out, dino.backbone_graph().SerializeToString()),
         "proposal-head": lambda out: (
             general_model.cache_views(data, info(), work / "backbone", work / "views"),

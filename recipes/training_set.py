@@ -26,8 +26,8 @@ from crabsight.training.data.dataset import Sample, load_samples
 # There are only three known males, and their pale flaps are the hard case, so all of them train. The female with the
 # fewest photos checks INT8 and the thresholds, with some of the crab-free photos.
 VALIDATION_ANIMAL, CRAB_FREE_VALIDATION = "F8", slice(1, None, 8)
-COMPOSITES, VALIDATION_COMPOSITES, DRAWN, CLUTTERED, RUBBLE = 2400, 30, 120, 150, 300
-_CRAB_SHARES = {"real": 0.4, "composite": 0.56, "drawn": 0.04}  # of the crabs that training draws
+COMPOSITES, VALIDATION_COMPOSITES, IN_HAND, DRAWN, CLUTTERED, RUBBLE = 2400, 30, 300, 120, 150, 300
+_CRAB_SHARES = {"real": 0.4, "composite": 0.56, "in-hand": 0.5, "drawn": 0.04}  # of the crabs that are drawn
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class TrainingSet:
     greencrab: Path
     nocrabs: Path
     work: Path
+    in_hand: bool = False  # whether it has the scenes of small crabs in their own surroundings
 
     @cached_property
     def _real(self) -> list[tuple[LabelledPhoto, Path]]:
@@ -69,11 +70,14 @@ class TrainingSet:
 
     def generate(self, share: slice = slice(None)) -> None:
         """Write the pictures that do not exist yet, or a `share` of them for each of several processes."""
-        for name, count, validation in (("composite", COMPOSITES, False), ("validation", VALIDATION_COMPOSITES, True)):
+        for name, count in (("composite", COMPOSITES), ("validation", VALIDATION_COMPOSITES), ("in-hand", IN_HAND)):
+            validation = name == "validation"
             if missing := self._missing(name, range(count)[share]):
                 materials = self.materials(validation=validation)
                 for index, path in missing.items():
-                    write_scene(path, *compose(materials, np.random.default_rng([validation, index])))
+                    write_scene(
+                        path, *compose(materials, np.random.default_rng([validation, index]), in_hand=name == "in-hand")
+                    )
         for index, path in self._missing("drawn", range(DRAWN)[share]).items():
             rng = np.random.default_rng([1, index])
             write_scene(path, *draw_scene(scatter_crabs(index % 4, 896, 672, rng), 896, 672, rng))
@@ -90,9 +94,8 @@ class TrainingSet:
 
     @cached_property
     def groups(self) -> dict[str, Sequence[LabelledPhoto]]:
-        generated = {
-            name: read_dataset(self.work / name).photos for name in ("composite", "drawn", "crab-free", "rubble")
-        }
+        names = ["composite", "drawn", "crab-free", "rubble", *(["in-hand"] if self.in_hand else [])]
+        generated = {name: read_dataset(self.work / name).photos for name in names}
         return {"real": self.real(), **generated, "nocrabs": self.crab_free()}
 
     @property

@@ -1,13 +1,25 @@
 """The shipped models on real photos. The floors sit a little under docs/benchmarks.md, for other CPUs' rounding."""
 
 import numpy as np
+import pytest
 
 import crabsight
+from crabsight.runtime.model_info import SHIPPED_MODELS
 
 
-def test_accuracy_on_other_animals_has_not_fallen(real_data):
-    summary = crabsight.evaluate("bundled", real_data / "greencrab/test")
+@pytest.mark.parametrize(("model", "tail", "body"), [("bundled", 75.5, 85), ("general", 80, 86.5)])
+def test_accuracy_on_other_animals_has_not_fallen(real_data, model, tail, body):
+    summary = crabsight.evaluate(model, real_data / "greencrab/test")
     by_class = {name: figures["AP"] for name, figures in summary["classes"].items()}
-    assert by_class.pop("tail") > 79
-    assert np.mean([*by_class.values()]) > 70
-    assert summary["points"]["hinge_percent"]["median"] < 4
+    assert by_class.pop("tail") > tail
+    assert np.mean([*by_class.values()]) > body
+    assert summary["points"]["hinge_percent"]["median"] < 4.5
+
+
+def test_few_photos_of_fish_show_a_crab(real_data, detector):
+    photos = sorted((real_data / "aquarium/test").rglob("*.jpg"))
+    assert sum(len(detector(photo)) > 0 for photo in photos) <= 4 < len(photos)
+
+
+def test_general_fits_its_limit():
+    assert SHIPPED_MODELS["general"].stat().st_size <= 35e6

@@ -95,6 +95,7 @@ class Decider:
         appearances, earlier = describe(frame.pixels, crabs.boxes), []
         if self._is_fired(frame):
             earlier = self._report(self._end_unless_carried(crabs, appearances))
+            self._ledger.keep_carried(self._frames - 1, frame.pixels, crabs.boxes)
         owners, ended = self._tracker.step(crabs, size, frame.seconds, appearances)
         due, self._now, self._index, self._frames = list(ended), frame.seconds, frame.index, self._frames + 1
         for index, (track, whole) in enumerate(zip(owners, shows_whole(crabs.boxes, size).tolist(), strict=True)):
@@ -160,7 +161,6 @@ class Decider:
             travels = np.hypot(*(centres(crabs.boxes[similarities > ALIKE]) - centres(track.box)).T)
             if len(travels) and travels.min() > sides(track.box).max() / 4 and not track.misses:
                 carried.append(track)
-        self._ledger.entries.clear()
         self._tracker.finish(but=carried)
         return [track for track in tracks if track not in carried and (track.confirmed or self._evidence[track].usable)]
 

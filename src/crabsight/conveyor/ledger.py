@@ -29,8 +29,8 @@ class Passage:
     def way(self) -> Array:
         return centres(self.box) - self.entry
 
-    def is_at(self, place: Array) -> bool:
-        return bool(np.hypot(*(place - centres(self.box))) < sides(self.box).max() / 2)
+    def is_at(self, place: Array, within: float = 0.5) -> bool:
+        return bool(np.hypot(*(place - centres(self.box))) < within * sides(self.box).max())
 
     def was_leaving(self, size: Array) -> bool:
         step = self.way / max(self.last_frame - self.first_frame, 1)
@@ -53,6 +53,19 @@ class Ledger:
     def __init__(self, size: Array) -> None:
         self._size = size
         self.entries: deque[Entry] = deque(maxlen=4 * _REMEMBERED)
+
+    def keep_carried(self, since: int, pixels: Pixels, boxes: Array) -> None:
+        """Forget the crabs not seen from frame `since` on, and those that may be standing still in one of `boxes`."""
+        carried = [
+            known
+            for known in self.entries
+            if known.passage.last_frame >= since
+            and not any(
+                known.passage.is_at(place, within=0.25) and known.template.correlation(pixels, box) > _DIFFERENT
+                for place, box in zip(centres(boxes), boxes, strict=True)
+            )
+        ]
+        self.entries = deque(carried, self.entries.maxlen)
 
     def look_up(self, pixels: Pixels, box: Array, passage: Passage) -> tuple[Entry | None, bool]:
         """The known crab that shows in `box`, if any, and otherwise whether it may be one."""

@@ -62,8 +62,10 @@ class BodyRefiner:
         ]
         if again:
             read.update(np.array(again), self._read(pixels, read.shapes[again, 0, :4].tolist(), self._roi.views))
-        weight = config.proposal_weight
-        scores = read.scores[:, 0] ** (1 - weight) * np.array([proposal.score for proposal in proposals]) ** weight
+        weight, power = config.proposal_weight, config.score_power
+        proposed = np.array([proposal.score for proposal in proposals])
+        scores = ((1 - weight) * read.scores[:, 0] ** power + weight * proposed**power) ** (1 / power)
+        scores *= read.scores[:, 0] > config.faint_score  # a crop that shows nothing has no box to give
         # Two proposals may lead to one crab.
         kept = nms(read.shapes[:, 0, :4].tolist(), scores.tolist(), 0, config.roi_nms_iou)
         if self._preprocess.verification:
@@ -71,7 +73,7 @@ class BodyRefiner:
             self._verify(pixels, read, scores, kept, self._preprocess.verification)
         found = []
         for row in kept.tolist():
-            if (score := min(1, scores.item(row))) >= min_score:
+            if (score := min(1, scores.item(row))) >= max(min_score, 1e-9):
                 (body, *parts), (_, *part_scores) = read.shapes[row].tolist(), read.scores[row].tolist()
                 found.append(Candidate(body, score, ANY_BODY, shares := read.shares[row].tolist()))
                 ceiling = score * math.sqrt(max(shares))  # the body's final score, so that no part shows without it

@@ -15,6 +15,7 @@ from crabsight.core.errors import CrabsightError, refuse_newer
 
 FORMAT_VERSION = 3
 MAX_DETECTIONS = 1000  # in one photo
+MIN_PROPOSAL_SCORE = 0.18  # in a new cascade: at 0.1 a plain photo gets ten crops, and at 0.25 small crabs get none
 METADATA_KEY = "crabsight"
 ROI_GRAPH_KEY = "crabsight.roi_network"  # holds a cascade's second ONNX graph, in base64
 BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled"
@@ -99,9 +100,10 @@ class PostprocessConfig:
     roi_coverage: float = ON_A_BODY  # a part's crop votes on the bodies that cover this share of the part
     reread_iou: float = 0.7  # in a cascade, a body that overlaps its proposal by less is cropped and read again
     max_proposals: int = 400
-    # A cascade's score is the geometric mean of the crop's and these opinions, which have these weights.
+    # A cascade's score is a power mean of the crop's and the proposal's. Near 0 both must be sure, and at 2 either.
+    score_power: float = 0.1
     proposal_weight: float = 0.2
-    verification_weight: float = 0
+    verification_weight: float = 0  # then in a geometric mean with that
     verification_class_weight: float = 0  # the verification's share of the vote on a body's class
     glance_min_score: float = 0.25  # weaker objects are not held against a glance
     # The least score, and side in its pixels, at which a glance is trusted. A part needs less: its crop follows.
@@ -159,8 +161,8 @@ class ModelInfo:
             roi, tiling, verification = (framing.pop(name, None) for name in ("close_up", "tiling", "verification"))
             preprocess = PreprocessConfig(
                 **framing | {"strides": tuple(framing["strides"])},
-                roi=roi and RoiRefinement(**roi | {"strides": tuple(roi.get("strides") or ()) or None}),
-                verification=verification and RoiRefinement(**verification),
+                roi=roi and _roi_from(roi),
+                verification=verification and _roi_from(verification),
                 tiling=tiling and Tiling(**tiling),
             )
             return cls(
@@ -168,3 +170,7 @@ class ModelInfo:
             )
         except (ValueError, KeyError, TypeError, AttributeError):
             raise CrabsightError(f"{path}: its metadata is damaged. Copy or export the model again.") from None
+
+
+def _roi_from(stored: dict[str, Any]) -> RoiRefinement:
+    return RoiRefinement(**stored | {"strides": tuple(stored.get("strides") or ()) or None})

@@ -16,7 +16,7 @@ from crabsight.models.network import Config, Network
 from crabsight.models.proposer import BACKBONE as PROPOSER_BACKBONE
 from crabsight.models.size import set_widths, widths
 from crabsight.runs.weights import WEIGHTS_NAME, Model
-from crabsight.runtime.model_info import BUNDLED_FOLDER, ModelInfo
+from crabsight.runtime.model_info import BUNDLED_FOLDER, MIN_PROPOSAL_SCORE, ModelInfo, PostprocessConfig
 from crabsight.training.hub import imagenet_weights
 from crabsight.training.input_size import choose_body_roi, choose_preprocess
 from crabsight.training.settings import Settings
@@ -35,7 +35,8 @@ def initial_model(photos: Sequence[LabelledPhoto], settings: Settings, cascade: 
         preprocess = choose_preprocess(photos, classes, recipe.input_size, body_roi=roi)
         if not roi and earlier and "pruned" in earlier.info.trained_on:  # a new level would not fit its narrowed layers
             preprocess = replace(preprocess, strides=config.strides)
-        info = ModelInfo(classes, preprocess)
+        postprocess = PostprocessConfig(min_roi_score=MIN_PROPOSAL_SCORE) if roi else PostprocessConfig()
+        info = ModelInfo(classes, preprocess, postprocess=postprocess)
         strides = config.strides if roi else preprocess.strides
         config = replace(
             config, slots=int(info.slots.max()) + 1, points=len(info.point_names), strides=strides, cascade=bool(roi)
