@@ -201,7 +201,10 @@ def test_a_line_reports_and_outlives_the_loss_of_its_camera_and_its_broker(calib
         with rtsp_camera(camera, tmp_path / "small", 5):
             reaches(state="wrong frame size")
         with broker(mqtt), rtsp_camera(camera, tmp_path / "right", 5):
-            reaches(state="running", down=[], counts={"pick": 1, "unsure": 1})
+            reaches(state="running", down=[])
+            frames = read_status(tmp_path)["frames"]
+            eventually(lambda: read_status(tmp_path)["frames"] > frames + 30)
+            assert read_status(tmp_path)["counts"] == {"pick": 1}  # the crab is recognised
             line.terminate()
             assert line.wait(20) == 0
             assert retained(mqtt, "plant/1/status")["state"] == "stopped"
@@ -211,7 +214,7 @@ def test_a_line_reports_and_outlives_the_loss_of_its_camera_and_its_broker(calib
         for words in ("no picture from rtsp://127.0.0.1", "broker cannot be reached", "640x480", "fault is over")
     )
     assert "s3cret" not in text + (tmp_path / "status.json").read_text("utf-8")
-    assert len((tmp_path / "out.jsonl").read_bytes().splitlines()) == 2
+    assert len((tmp_path / "out.jsonl").read_bytes().splitlines()) == 1
 
 
 def test_a_slow_consumer_gets_the_newest_frame_and_can_count_the_drops(tmp_path):

@@ -1,7 +1,7 @@
 """The metadata that makes an ONNX file a crabsight model. docs/model-file.md describes the format."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -173,4 +173,4 @@ class ModelInfo:
 
 
 def _roi_from(stored: dict[str, Any]) -> RoiRefinement:
-    return RoiRefinement(**stored | {"strides": tuple(stored.get("strides") or ()) or None})
+    return replace(RoiRefinement(**stored), strides=tuple(stored.get("strides") or ()) or None)

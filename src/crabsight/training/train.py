@@ -159,7 +159,7 @@ def _begun_model(run: RunFolder, photos: RunPhotos, settings: Settings) -> Model
         return None
     model = initial_model(photos.training, settings, cascade=stored.get("network", {}).get("cascade", False))
     # A run.json that names no layers is from when the bundled network had those of a fresh one.
-    fresh = describe(model.network) | {"widths": {}}
+    fresh: dict[str, object] = describe(model.network) | {"widths": {}}
     if settings.origin == "bundled":
         fresh["width"] = EdgeConfig.width
     return Model(build_described(stored.get("network", fresh)), model.info)
