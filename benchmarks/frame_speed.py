@@ -82,11 +82,12 @@ def published_timers(frames: Sequence[np.ndarray], photos: Sequence[LabelledPhot
 
 
 def multiply_adds_a_frame() -> float:
-    """Of a 4:3 view and one crop."""
+    """Of a 4:3 view and its crops of one underside."""
     model = Model.load(BUNDLED_FOLDER / WEIGHTS_NAME)
-    (proposer, reader), preprocess = model.network.cascade_stages, model.info.preprocess
+    (proposer, *others), preprocess = model.network.cascade_stages, model.info.preprocess
     view = 0.75 * sum(multiply_adds(proposer, preprocess.input_size).values())
-    return view + sum(multiply_adds(reader, preprocess.roi.size).values())
+    crops = zip(others, preprocess.crop_networks.values(), strict=True)
+    return view + sum(sum(multiply_adds(network, roi.size).values()) for network, roi in crops)
 
 
 def peak_multiply_adds_a_millisecond(side: int = 1024) -> float:

@@ -1,4 +1,4 @@
-"""The two networks of `bundled`: the reader of crops, which `general` shares, and the proposer."""
+"""The networks of `bundled` that train: the proposer, and the reader and aligner, which `general` shares."""
 
 import json
 import logging
@@ -16,17 +16,20 @@ from crabsight.core.files import write_file
 from crabsight.core.geometry import box_iou
 from crabsight.core.photos import read_photo
 from crabsight.data.roles import infer_classes
+from crabsight.models.aligner import Aligner
 from crabsight.models.edge import Edge, EdgeConfig
 from crabsight.models.losses.edge import edge_loss
 from crabsight.models.network import Network
 from crabsight.models.proposer import STRIDES
 from crabsight.models.recipes import Augmentation
-from crabsight.runs.weights import Model
+from crabsight.runs.weights import Model, read_tensors, write_tensors
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import ModelInfo, PreprocessConfig, RoiRefinement
+from crabsight.training.data.alignment import TailAugmenter
 from crabsight.training.data.augment import Batch
 from crabsight.training.data.cascade import CascadeAugmenter
 from crabsight.training.hub import imagenet_weights
+from crabsight.training.input_size import ALIGNMENT
 from crabsight.training.loop import Progress, TrainLoop
 from crabsight.training.settings import Settings
 
@@ -77,7 +80,7 @@ def train_proposer(data: TrainingSet, out: Path, steps: int, start: Path | None 
     """Writes a model whose reader is untrained."""
     model = Model.load(start) if start else untrained(data)
     smooth = replace(model.info, preprocess=replace(PREPROCESS, decode_size=224))  # as supersampled views are
-    with data.samples(smooth, least_size=1 / 16) as samples:
+    with data.samples(smooth, least_size=1 / 16, real_weight=0.6) as samples:
         augmenter = CascadeAugmenter(samples, model.info, AUGMENTATION)
         views = _OneStage(lambda size, rng, mosaic: augmenter.views(size, rng, mosaic=mosaic))
         if not start:
@@ -87,6 +90,17 @@ def train_proposer(data: TrainingSet, out: Path, steps: int, start: Path | None 
             replace(model, network=model.network.proposer), views, settings, steps, out
         ).network
     model.save(out)
+
+
+def train_aligner(data: TrainingSet, out: Path, steps: int) -> None:
+    """Mostly on real photos: a composite's outline has been warped, and is less exact."""
+    info = untrained(data).info
+    with data.samples(info, sharp_first=True, real_weight=4) as samples:
+        augmenter = TailAugmenter(samples, ALIGNMENT, replace(AUGMENTATION, glare=0.12, blur=0.15))
+        tails = _OneStage(lambda size, rng, _: augmenter.batch(size, rng))
+        settings = Settings(start="imagenet", preset="muon", batch_size=32, learning_rate=0.006)
+        aligner = Aligner(imagenet_weights(CONFIG.backbone, None))
+        write_tensors(out, _fit(Model(aligner, info), tails, settings, steps, out).network.state_dict(), {})
 
 
 def _narrow(network: Network, augmenter: _OneStage, count: int) -> None:
@@ -102,10 +116,14 @@ def _fit(model: Model, augmenter: _OneStage, settings: Settings, steps: int, out
     )
 
 
-def joined(proposer: Path, reader: Path) -> Model:
-    model = Model.load(reader)
-    model.network.proposer = Model.load(proposer).network.proposer
-    return model
+def joined(proposer: Path, reader: Path, aligner: Path | None = None) -> Model:
+    network = (model := Model.load(reader)).network
+    network.proposer = Model.load(proposer).network.proposer
+    if not aligner:
+        return model
+    network.config, network.aligner = replace(network.config, aligns=True), Aligner().eval()
+    network.aligner.load_state_dict(read_tensors(aligner)[0])
+    return Model(network, replace(model.info, preprocess=replace(model.info.preprocess, alignment=ALIGNMENT)))
 
 
 def mine_mistakes(data: TrainingSet, detector: Detector, out: Path) -> None:

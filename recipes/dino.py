@@ -1,4 +1,4 @@
-"""Frozen DINOv2-small as an INT8 graph, and the two heads that `general` puts on it."""
+"""Frozen DINOv2-small as an INT8 graph, and the head that `general` puts on it."""
 
 import tempfile
 from pathlib import Path
@@ -10,7 +10,7 @@ from onnxruntime import quantization
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from crabsight.exporting.onnx_graph import trace
+from crabsight.exporting.onnx_graph import Predicting, trace
 from crabsight.models.blocks import Level, conv_norm, read_levels, separable
 from crabsight.models.network import Config, Network
 from crabsight.runtime.backends import INPUT_NAME, OUTPUT_NAMES
@@ -19,11 +19,11 @@ DINO = "vit_small_patch14_dinov2.lvd142m"
 PATCH, STRIDES, WIDTH = 14, (7, 14), 384
 BLOCKS = (6, 9, 12)  # whose outputs are the features
 FEATURES = len(BLOCKS) * WIDTH
-SUMMARY = 3 * FEATURES
+FEATURES_NAME = "features"
 
 
 class _Backbone(nn.Module):
-    """Pixels to (batch, rows, columns, FEATURES), and a summary: the class token, and two means of patches."""
+    """Pixels to (batch, rows, columns, FEATURES)."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class _Backbone(nn.Module):
             .contiguous()
         )
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, image: Tensor) -> Tensor:
         patches = self.vit.patch_embed.proj(((image.float() - self.mean) / self.deviation).permute(0, 3, 1, 2))
         rows, columns = patches.shape[2:]
         patches = patches + F.interpolate(self.positions, (rows, columns), mode="bilinear")
@@ -47,9 +47,7 @@ class _Backbone(nn.Module):
             tokens = block(tokens)
             if depth in BLOCKS:
                 kept.append(F.layer_norm(tokens, (WIDTH,)))
-        tokens = torch.cat(kept, dim=2)
-        features = tokens[:, 1:].reshape(1, rows, columns, FEATURES)
-        return features, torch.cat([tokens[:, 0], features[:, 2:-2, 2:-2].mean((1, 2)), features.mean((1, 2))], dim=1)
+        return torch.cat(kept, dim=2)[:, 1:].reshape(1, rows, columns, FEATURES)
 
 
 class ProposalHead(Network):
@@ -73,34 +71,10 @@ class ProposalHead(Network):
         return read_levels(self._levels, [level.tower(features) for level in self._levels])
 
 
-def verification_head(classes: int) -> nn.Module:
-    """From a crop's summary to the logits of each class of body, and of no crab at all."""
-    return nn.Sequential(
-        nn.BatchNorm1d(SUMMARY),
-        nn.Dropout(0.4),
-        nn.Linear(SUMMARY, 96),
-        nn.GELU(),
-        nn.Dropout(0.2),
-        nn.Linear(96, classes + 1),
-    )
-
-
-class _Heads(nn.Module):
-    def __init__(self, proposals: ProposalHead, verification: nn.Module) -> None:
-        super().__init__()
-        self.proposals, self.verification = proposals, verification
-
-    def forward(self, features: Tensor, summary: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        logits, offsets = self.proposals(features)
-        return logits.sigmoid(), offsets, self.verification(summary).softmax(dim=1)[:, :-1]
-
-
 def backbone_graph() -> onnx.ModelProto:
     """Dynamic INT8, because a transformer's activations have outliers that fixed ranges would clip."""
-    free = {name: {1: f"{name}_rows", 2: f"{name}_columns"} for name in (INPUT_NAME, "features")}
-    graph = trace(
-        _Backbone(), torch.zeros(1, 112, 140, 3, dtype=torch.uint8), [INPUT_NAME], ["features", "summary"], free
-    )
+    free = {name: {1: f"{name}_rows", 2: f"{name}_columns"} for name in (INPUT_NAME, FEATURES_NAME)}
+    graph = trace(_Backbone(), torch.zeros(1, 112, 140, 3, dtype=torch.uint8), [INPUT_NAME], [FEATURES_NAME], free)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "int8.onnx")
         quantization.quantize_dynamic(
@@ -109,16 +83,12 @@ def backbone_graph() -> onnx.ModelProto:
         return onnx.load(path)
 
 
-def with_heads(backbone: onnx.ModelProto, proposals: ProposalHead, verification: nn.Module) -> onnx.ModelProto:
-    inputs, outputs = ["features", "summary"], [*OUTPUT_NAMES, "verification"]
-    free = {"features": {1: "rows", 2: "columns"}, **{name: {1: "cells"} for name in OUTPUT_NAMES}}
-    heads = trace(
-        _Heads(proposals, verification),
-        (torch.zeros(1, 8, 10, FEATURES), torch.zeros(1, SUMMARY)),
-        inputs,
-        outputs,
-        free,
-    )
-    heads = onnx.compose.add_prefix(heads, "heads/", rename_outputs=False)
-    heads.ir_version = backbone.ir_version
-    return onnx.compose.merge_models(backbone, heads, [(name, f"heads/{name}") for name in inputs])
+def with_head(backbone: onnx.ModelProto, head: ProposalHead) -> onnx.ModelProto:
+    """The features stay an output, for teaching."""
+    free = {FEATURES_NAME: {1: "rows", 2: "columns"}, **{name: {1: "cells"} for name in OUTPUT_NAMES}}
+    graph = trace(Predicting(head), torch.zeros(1, 8, 10, FEATURES), [FEATURES_NAME], OUTPUT_NAMES, free)
+    graph = onnx.compose.add_prefix(graph, "heads/", rename_outputs=False)
+    graph.ir_version = backbone.ir_version
+    merged = onnx.compose.merge_models(backbone, graph, [(FEATURES_NAME, f"heads/{FEATURES_NAME}")])
+    merged.graph.output.append(backbone.graph.output[0])
+    return merged

@@ -18,6 +18,7 @@ import general_model
 import onnx
 from safetensors.torch import load_file
 from training_set import TrainingSet
+from verifier import VERIFICATION, verifier_graph
 
 from crabsight.core.files import write_file
 from crabsight.data.labels import spread
@@ -31,22 +32,23 @@ from crabsight.runtime.model_info import (
     ModelInfo,
     PostprocessConfig,
 )
+from crabsight.training.input_size import ALIGNMENT
 
 PROPOSER_STEPS, READER_STEPS = (2_000, 9_000, 4_000), (11_000, 20_000)  # of each stage
-HEAD_STEPS = 3_000
+ALIGNER_STEPS, HEAD_STEPS = 4_000, 3_000
 
 
 # Chosen on the validation photos and on crab-free photos of other kinds, as docs/model-cards.md describes.
 BUNDLED = {
     "threshold": 0.58,
-    "preprocess": replace(bundled_model.PREPROCESS, input_size=208),  # at 192, bodies of 1/12 score too faintly
+    "preprocess": replace(
+        bundled_model.PREPROCESS, input_size=208, alignment=ALIGNMENT
+    ),  # at 192, bodies of 1/12 score too faintly
     "postprocess": PostprocessConfig(min_roi_score=MIN_PROPOSAL_SCORE),
 }
 GENERAL = {
-    "threshold": 0.54,
-    "postprocess": PostprocessConfig(
-        min_roi_score=0.15, score_power=2, proposal_weight=0.62, verification_weight=0.05, verification_class_weight=0.4
-    ),
+    "threshold": 0.55,
+    "postprocess": PostprocessConfig(min_roi_score=0.15, verified_from=0.25, score_power=2, proposal_weight=0.62),
 }
 
 
@@ -62,21 +64,22 @@ def described(info: ModelInfo, data: TrainingSet, backbone: str, least_size: flo
     return replace(info, precision="int8", trained_on=trained_on)
 
 
-def ship(data: TrainingSet, reader: Path, folder: Path) -> None:
-    work, model = data.work, bundled_model.joined(data.work / "proposer", reader)
+def ship(data: TrainingSet, folder: Path) -> None:
+    work = data.work
+    model = bundled_model.joined(work / "proposer", work / "reader", work / "aligner")
     info = replace(described(model.info, data, model.network.config.backbone, 1 / 15), **BUNDLED)
     Model(model.network, replace(info, precision="float32")).save(folder / WEIGHTS_NAME)
     exact = to_onnx(model)
     calibration = [*data.real()[::4], *data.groups["composite"][:60], *data.groups["nocrabs"][::50]]
-    write_model(quantised(exact, calibration, info), info, folder / SHIPPED_MODELS["bundled"].name)
+    rounded, verifier = quantised(exact, calibration, info), verifier_graph(calibration, info)
+    info = replace(info, preprocess=replace(info.preprocess, verification=VERIFICATION))
+    write_model([*rounded, verifier], info, folder / SHIPPED_MODELS["bundled"].name)
 
-    proposals, verification = dino.ProposalHead(), dino.verification_head(len(info.classes) - len(info.part_names))
-    proposals.load_state_dict(load_file(work / "proposal-head"))
-    verification.load_state_dict(load_file(work / "verification-head"))
-    preprocess = general_model.general_preprocess(info.preprocess.roi)
+    (head := dino.ProposalHead()).load_state_dict(load_file(work / "proposal-head"))
+    preprocess = general_model.general_preprocess(info.preprocess)
     info = replace(described(info, data, dino.DINO, 1 / 28), preprocess=preprocess, **GENERAL)
-    first = dino.with_heads(onnx.load(work / "backbone", "protobuf"), proposals, verification)
-    write_model([first, exact[1]], info, folder / SHIPPED_MODELS["general"].name)
+    first = dino.with_head(onnx.load(work / "backbone", "protobuf"), head)
+    write_model([first, *exact[1:], verifier], info, folder / SHIPPED_MODELS["general"].name)
 
 
 def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
@@ -105,16 +108,13 @@ def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
         "proposer": lambda out: bundled_model.train_proposer(
             replace(data, in_hand=True), out, PROPOSER_STEPS[2], work / "second-proposer"
         ),
+        "aligner": lambda out: bundled_model.train_aligner(data, out, ALIGNER_STEPS),
         "backbone": lambda out: write_file(out, dino.backbone_graph().SerializeToString()),
         "proposal-head": lambda out: (
             general_model.cache_views(data, info(), work / "backbone", work / "views"),
             general_model.train_proposal_head(info(), work / "views", out, HEAD_STEPS),
         ),
-        "verification-head": lambda out: (
-            general_model.cache_crops(data, info(), work / "backbone", work / "crops", work / "mistakes"),
-            general_model.train_verification_head(work / "crops", out, HEAD_STEPS // 2),
-        ),
-        "ship": lambda _: ship(data, work / "reader", BUNDLED_FOLDER),
+        "ship": lambda _: ship(data, BUNDLED_FOLDER),
     }
 
 

@@ -108,11 +108,17 @@ class TrainingSet:
 
     @contextmanager
     def samples(
-        self, info: ModelInfo, mistakes: Path | None = None, *, sharp_first: bool = False, least_size: float = 0
+        self,
+        info: ModelInfo,
+        mistakes: Path | None = None,
+        *,
+        sharp_first: bool = False,
+        least_size: float = 0,
+        real_weight: float = 1,
     ) -> Iterator[list[Sample]]:
         """`mistakes` lists hard negatives. `sharp_first` favours crabs with enough pixels to fill a reader's crop.
 
-        Scenes of crabs under `least_size` of their width are seldom drawn.
+        Scenes of crabs under `least_size` of their width are seldom drawn. `real_weight` favours real photos.
         """
         weights = []
         for name, group in self.groups.items():
@@ -120,7 +126,7 @@ class TrainingSet:
             sizes = np.array([np.median(sides(photo.truth.boxes)) if photo.objects else 0 for photo in group])
             own = np.minimum(1, sizes / 90) ** 2 / counts.clip(1) ** 0.3 if sharp_first else 1 / counts.clip(1)
             own = own * np.where(sizes < least_size * WIDTH, 0.25, 1)
-            share = _CRAB_SHARES.get(name, 0) * (1 if sharp_first or name != "real" else 0.6)
+            share = _CRAB_SHARES.get(name, 0) * (real_weight if name == "real" else 1)
             weights += (share * own / max(own @ counts, 1e-9)).tolist()
         boxes = json.loads(mistakes.read_text()) if mistakes else {}
         with (

@@ -7,13 +7,13 @@ import crabsight
 from crabsight.runtime.model_info import SHIPPED_MODELS
 
 
-@pytest.mark.parametrize(("model", "tail", "body"), [("bundled", 75.5, 85), ("general", 80, 86.5)])
+@pytest.mark.parametrize(("model", "tail", "body"), [("bundled", 81.5, 85), ("general", 84, 86.5)])
 def test_accuracy_on_other_animals_has_not_fallen(real_data, model, tail, body):
     summary = crabsight.evaluate(model, real_data / "greencrab/test")
     by_class = {name: figures["AP"] for name, figures in summary["classes"].items()}
     assert by_class.pop("tail") > tail
     assert np.mean([*by_class.values()]) > body
-    assert summary["points"]["hinge_percent"]["median"] < 4.5
+    assert summary["points"]["hinge_percent"]["median"] < 3
 
 
 def test_few_photos_of_fish_show_a_crab(real_data, detector):

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import geometric_augmentation, labelled
+from helpers import geometric_augmentation, labelled, with_key_points
 
 from crabsight.core.geometry import centres, ellipse, sides
 from crabsight.data.roles import infer_classes
@@ -61,3 +61,14 @@ def test_crops_keep_sizes_apart_when_scale_is_a_cue():
     photos = [labelled("a", ("female", [0, 0, 20, 20]), ("male", [50, 50, 90, 90]))]
     roi = choose_body_roi(photos, infer_classes(photos), (0.9, 1.1), (16,))
     assert roi.fixed_side == pytest.approx(0.4 * roi.context)
+
+
+def test_a_run_from_bundled_aligns_tails_and_trusts_outlines_only_where_it_can_learn_them(drawn):
+    def boxed(photo):
+        return replace(photo, objects=tuple(replace(shape, outline=shape.box.reshape(2, 2)) for shape in photo.objects))
+
+    outlined, boxes = (initial_model(photos, Settings()).info for photos in (drawn, [*map(boxed, drawn)]))
+    assert outlined.preprocess.alignment == boxes.preprocess.alignment is not None
+    assert outlined.postprocess.aligned_box_weight > boxes.postprocess.aligned_box_weight == 0
+    assert initial_model(drawn, Settings(start="scratch")).network.aligner is None
+    assert initial_model([*map(with_key_points, drawn)], Settings()).network.aligner is None

@@ -79,7 +79,7 @@ def test_a_run_from_the_first_releases_bundled_network_resumes(drawn_folder, bun
         if progress.step == 2:
             raise KeyboardInterrupt
 
-    whole = build(replace(bundled.network.config, width=64, cascade=False))
+    whole = build(replace(bundled.network.config, width=64, cascade=False, aligns=False))
     Model(whole, bundled.info).save(tmp_path / "old" / WEIGHTS_NAME)
     with monkeypatch.context() as patch:
         patch.setattr("crabsight.training.settings.BUNDLED_FOLDER", tmp_path / "old")

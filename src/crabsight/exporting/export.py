@@ -11,6 +11,7 @@ import onnx
 from crabsight.core.arrays import Pixels
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike
+from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.core.photos import read_photo
 from crabsight.data.labels import LabelledPhoto, spread
 from crabsight.evaluation.average_precision import best_threshold
@@ -24,7 +25,7 @@ from crabsight.runs.weights import Model
 from crabsight.runtime.backends import IS_X86, OpenVino
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import ModelInfo, Precision
-from crabsight.runtime.preprocess import roi_crop, whole_views
+from crabsight.runtime.preprocess import roi_crop, upright_crop, whole_views
 
 CALIBRATION_PHOTOS = 64
 ALLOWED_LOSS = 1.0  # AP
@@ -129,6 +130,11 @@ def views_of(
         if preprocess.roi and stage == preprocess.is_cascade:
             for box in truth.boxes[np.isin(truth.labels, cropped)][:most]:
                 yield roi_crop(photo.pixels, box * np.tile(photo.reduction, 2), preprocess.roi)[0]
+        if preprocess.alignment and stage == 2:
+            axes = truth.points_named(TAIL_POINTS)
+            for row in np.flatnonzero(np.isfinite(axes).all(axis=(1, 2)))[:most]:
+                shape = np.vstack([truth.boxes[row].reshape(2, 2), axes[row]]) * photo.reduction
+                yield upright_crop(photo.pixels, shape.ravel().tolist(), preprocess.alignment)[0]
 
 
 def _detector(graphs: Sequence[onnx.ModelProto], info: ModelInfo, backend: str | None = None) -> Detector:

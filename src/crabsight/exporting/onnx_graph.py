@@ -15,17 +15,16 @@ from crabsight.core.files import write_file
 from crabsight.models.network import Network
 from crabsight.runs.weights import Model
 from crabsight.runtime.backends import INPUT_NAME, OUTPUT_NAMES
-from crabsight.runtime.model_info import METADATA_KEY, ROI_GRAPH_KEY, ModelInfo
+from crabsight.runtime.model_info import METADATA_KEY, ModelInfo, RoiRefinement
 
 
-class _WithScores(nn.Module):
+class Predicting(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        logits, offsets = self.network(image)
-        return self.network.scores(logits), offsets
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        return self.network.predictions(image)
 
 
 def to_onnx(model: Model) -> list[onnx.ModelProto]:
@@ -33,22 +32,24 @@ def to_onnx(model: Model) -> list[onnx.ModelProto]:
     preprocess = model.info.preprocess
     (network := copy.deepcopy(model.network).cpu()).fold()
     free_size = {INPUT_NAME: {1: "height", 2: "width"}, **{name: {1: "cells"} for name in OUTPUT_NAMES}}
-    graphs = [
-        _trace_network(
-            network.cascade_stages[0],
-            preprocess.input_size,
-            {} if preprocess.square else free_size,
-        )
+    first, *others = network.cascade_stages
+    return [
+        _trace_network(first, preprocess.input_size, {} if preprocess.square else free_size),
+        *map(crop_graph, others, preprocess.crop_networks.values()),
     ]
-    if preprocess.roi and preprocess.is_cascade:
-        free_batch = {name: {0: "batch"} for name in (INPUT_NAME, *OUTPUT_NAMES)}
-        graphs.append(_trace_network(network, preprocess.roi.size, free_batch))
-    return graphs
+
+
+def crop_graph(network: Network, roi: RoiRefinement) -> onnx.ModelProto:
+    return _trace_network(network, roi.size, {name: {0: "batch"} for name in (INPUT_NAME, *network.output_names)})
 
 
 def _trace_network(network: Network, side: int, free_axes: dict[str, dict[int, str]]) -> onnx.ModelProto:
     return trace(
-        _WithScores(network), torch.zeros(1, side, side, 3, dtype=torch.uint8), [INPUT_NAME], OUTPUT_NAMES, free_axes
+        Predicting(network),
+        torch.zeros(1, side, side, 3, dtype=torch.uint8),
+        [INPUT_NAME],
+        network.output_names,
+        free_axes,
     )
 
 
@@ -80,8 +81,11 @@ def trace(
 
 
 def write_model(graphs: Sequence[onnx.ModelProto], info: ModelInfo, path: Path) -> None:
-    """The first graph is the file's own. A cascade's second goes into its metadata."""
+    """The first graph is the file's own. A cascade's others go into its metadata."""
     first, *others = graphs
-    embedded = {ROI_GRAPH_KEY: base64.b64encode(others[0].SerializeToString()).decode()} if others else {}
+    embedded = {
+        key: base64.b64encode(graph.SerializeToString()).decode()
+        for key, graph in zip(info.preprocess.crop_networks, others, strict=True)
+    }
     onnx.helper.set_model_props(first, {METADATA_KEY: info.to_json(), **embedded})
     write_file(path, first.SerializeToString())

@@ -29,8 +29,8 @@ class _Views(quantization.CalibrationDataReader):  # type: ignore[misc]
         return None
 
 
-def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto:
-    """An INT8 copy of `graph`, with activation ranges measured on `views`."""
+def quantise(graph: onnx.ModelProto, views: Iterable[Pixels], *, exact_outputs: bool = True) -> onnx.ModelProto:
+    """An INT8 copy of `graph`, with activation ranges from `views`. `exact_outputs` keeps its last layers float."""
     graph, exact = _reading_bytes(graph)
     means = InputMeans(graph)
     kinds = {node.op_type for node in graph.graph.node}
@@ -45,7 +45,10 @@ def quantise(graph: onnx.ModelProto, views: Iterable[Pixels]) -> onnx.ModelProto
                 target,
                 _Views(views, means),
                 op_types_to_quantize=["Conv", "Add", "Relu", "Resize", "MaxPool"],
-                nodes_to_exclude=[*_prediction_nodes(graph.graph), *_arithmetic(graph.graph)],
+                nodes_to_exclude=[
+                    *(_prediction_nodes(graph.graph) if exact_outputs else ()),
+                    *_arithmetic(graph.graph),
+                ],
                 activation_type=quantization.QuantType.QUInt8,
                 per_channel=True,
                 reduce_range=True,  # 7-bit weights: with 8, sums overflow on CPUs without VNNI

@@ -4,16 +4,17 @@ An ImageNet backbone is cut after its stride-16 stage, because the next stage ho
 of the detail. A small anchor-free head reads it there. Levels at stride 8 and 32 exist only when the data has
 objects that need them.
 
-For crabs it is a cascade: a cheaper network proposes bodies, and this one reads a crop of each.
+For crabs it is a cascade: a cheaper network proposes bodies, this one reads a crop of each, and a third measures tails.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from crabsight.models.aligner import Aligner
 from crabsight.models.blocks import Level, conv_norm, read_levels, separable
 from crabsight.models.network import Config, Network, feature_extractor
 from crabsight.models.proposer import BACKBONE, Proposer
@@ -32,6 +33,7 @@ class EdgeConfig(Config):
     strides: tuple[int, ...] = (16,)  # ascending: 16, with or without 8 and 32
     width: int = 64
     cascade: bool = False  # it reads crops, about the bodies that a `Proposer` finds
+    aligns: bool = False  # and an `Aligner` measures their tails again
 
 
 class Edge(Network):
@@ -54,6 +56,7 @@ class Edge(Network):
         self.levels = nn.ModuleDict({str(stride): level for stride, level in self._levels.items()})
         self.lateral = conv_norm(fine, width) if 8 in config.strides else None
         self.proposer = Proposer(imagenet if config.backbone == BACKBONE else None) if config.cascade else None
+        self.aligner = Aligner() if config.aligns else None
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         fine, coarse = self.backbone(self.normalised(images))
@@ -74,7 +77,8 @@ class Edge(Network):
         return meanings
 
     def pretrained_parameters(self) -> Iterable[nn.Parameter]:
-        return [*self.backbone.parameters(), *(self.proposer.pretrained_parameters() if self.proposer else ())]
+        others = (stage.pretrained_parameters() for stage in self.cascade_stages if stage is not self)
+        return [*self.backbone.parameters(), *chain.from_iterable(others)]
 
     def freeze(self) -> None:
         freeze_early_layers(self, self.backbone)

@@ -2,13 +2,15 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import timm
 import torch
 from torch import Tensor, nn
 
 from crabsight.core.arrays import Array
+
+Stage: TypeAlias = Literal["proposer", "aligner"] | None  # of a cascade; None is the network itself
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,26 +35,37 @@ class Network(nn.Module):
     (batch, cells, slots, 4 + 2 x points): from the cell's centre to a box's two corners and each key point, in strides.
     """
 
+    output_names: ClassVar[tuple[str, ...]] = ("scores", "offsets")
     mean: Tensor
     gain: Tensor
     proposer: "Network | None"  # in a cascade: it sees the whole photo, and this network only the crops
+    aligner: "Network | None"  # in a cascade: it measures each tail again
 
     def __init__(self, config: Any, mean: Sequence[float], deviation: Sequence[float]) -> None:
         super().__init__()
-        self.config, self.proposer = config, None
+        self.config, self.proposer, self.aligner = config, None, None
         self.register_buffer("mean", 255 * torch.tensor(mean).view(1, 3, 1, 1))
         self.register_buffer("gain", 1 / (255 * torch.tensor(deviation).view(1, 3, 1, 1)))
 
     @property
     def cascade_stages(self) -> "list[Network]":
         """In the order in which they see a photo."""
-        return [self] if self.proposer is None else [self.proposer, self]
+        return [stage for stage in (self.proposer, self, self.aligner) if stage]
+
+    def stage(self, name: Stage) -> "Network":
+        """A stage that trains alone is its own `name`."""
+        return (name and getattr(self, name)) or self
 
     def normalised(self, images: Tensor) -> Tensor:
         return (images.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) * self.gain
 
     def scores(self, logits: Tensor) -> Tensor:
         return logits.sigmoid()
+
+    def predictions(self, images: Tensor) -> tuple[Tensor, ...]:
+        """The `output_names`, as a model file gives them."""
+        logits, offsets = self(images)
+        return self.scores(logits), offsets
 
     def prediction_layers(
         self, classes: Sequence[Hashable], slots: Sequence[Hashable], points: Sequence[Hashable]

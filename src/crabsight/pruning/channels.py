@@ -35,12 +35,12 @@ class Channels:
 
     @classmethod
     def of(cls, network: Network) -> "Channels":
-        """Traced by DepGraph (Fang et al., 2023). The read-outs' own outputs are never pruned, nor is a proposer."""
-        proposer = {*network.proposer.modules()} if network.proposer else set()
+        """Traced by DepGraph (Fang et al., 2023). The read-outs' own outputs are never pruned, nor are other stages."""
+        others = {layer for stage in network.cascade_stages if stage is not network for layer in stage.modules()}
         names = {
             layer: name
             for name, layer in network.named_modules()
-            if isinstance(layer, nn.Conv2d | nn.BatchNorm2d) and layer not in proposer
+            if isinstance(layer, nn.Conv2d | nn.BatchNorm2d) and layer not in others
         }
         graph = torch_pruning.DependencyGraph().build_dependency(network.eval().requires_grad_(True), _probe(network))
         slices = {

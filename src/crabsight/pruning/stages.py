@@ -79,7 +79,8 @@ class Pruning:
         method, rng = METHODS[self.method], np.random.default_rng(self.loop.settings.seed)
         network.eval().requires_grad_(True).zero_grad()
         for _ in range(_GRADIENT_BATCHES if method.needs_gradients else 0):
-            *_, batch = self.loop.augmenter.batches(_GRADIENT_BATCH_SIZE, rng, mosaic=True)
+            batches = self.loop.augmenter.batches(_GRADIENT_BATCH_SIZE, rng, mosaic=True)
+            (batch,) = (own for own in batches if own.stage is None)
             inputs = loss_inputs(network, self.dense.info, 1, batch)
             sum(FAMILIES[network.config.family].loss(inputs, *network(inputs.images)).values()).backward()  # type: ignore[union-attr]
         return method.score(channels, network)

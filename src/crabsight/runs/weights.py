@@ -52,9 +52,8 @@ class Model:
         return cls(network.eval(), info)
 
 
-def infer(network: Network, images: Array) -> tuple[Array, Array]:
-    logits, offsets = network(torch.as_tensor(images, device=network.mean.device))
-    return network.scores(logits).cpu().numpy(), offsets.cpu().numpy()
+def infer(network: Network, images: Array) -> list[Array]:
+    return [output.cpu().numpy() for output in network.predictions(torch.as_tensor(images, device=network.mean.device))]
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:

@@ -9,7 +9,8 @@ from crabsight.runtime.model_info import RoiRefinement
 from crabsight.runtime.preprocess import roi_crop
 
 ALIKE = 0.7  # a product of descriptors above which two crabs may be one
-_DESCRIPTOR, _TEMPLATE, _SEARCH = 20, 32, 6  # pixels: two sides, and how far a template may slide
+_DESCRIPTOR = 20  # pixels along a side
+_SEARCH = 0.19  # how far a template may slide, in its sides
 _CONTEXT = 1.3  # in body sizes
 _WINDOW = cv2.createHanningWindow((_DESCRIPTOR, _DESCRIPTOR), cv2.CV_32F)[..., None] ** 0.5
 
@@ -23,16 +24,35 @@ def describe(pixels: Pixels, boxes: Array) -> Array:
 
 
 class Template:
-    """Slower and surer, because it is aligned with what it is compared to."""
+    """Slower and surer, because it is aligned with what it is compared to. `side` is in pixels."""
 
-    def __init__(self, pixels: Pixels, box: Array) -> None:
+    def __init__(self, pixels: Pixels, box: Array, side: int = 32) -> None:
         self._span = float(sides(box).max())
-        self._detail = _detail(pixels, centres(box), self._span, _TEMPLATE)
+        self._detail = _detail(pixels, centres(box), self._span, side)
 
     def correlation(self, pixels: Pixels, box: Array) -> float:
-        side = _TEMPLATE + 2 * _SEARCH
-        around = _detail(pixels, centres(box), self._span * side / _TEMPLATE, side)
-        return float(cv2.matchTemplate(around, self._detail, cv2.TM_CCOEFF_NORMED).max()) if self._detail.any() else 0
+        return self.locate(pixels, box)[0]
+
+    def locate(self, pixels: Pixels, box: Array) -> tuple[float, Array]:
+        """The best correlation near the middle of `box`, and where the template's middle then lies."""
+        if not self._detail.any():
+            return 0, centres(box)
+        slide, step = round(_SEARCH * len(self._detail)), self._span / len(self._detail)
+        side = len(self._detail) + 2 * slide
+        correlations = cv2.matchTemplate(
+            _detail(pixels, centres(box), step * side, side), self._detail, cv2.TM_CCOEFF_NORMED
+        )
+        _, best, _, (x, y) = cv2.minMaxLoc(correlations)
+        peak = np.array([_peak(correlations[y], x), _peak(correlations[:, x], y)])
+        return best, centres(box) + step * (peak - slide)
+
+
+def _peak(values: Array, at: int) -> float:
+    """Between samples, by a parabola."""
+    if not 0 < at < len(values) - 1:
+        return at
+    before, best, after = values[at - 1 : at + 2].tolist()
+    return at + (after - before) / max(2 * (2 * best - before - after), 1e-9)
 
 
 def _detail(pixels: Pixels, centre: Array, span: float, side: int) -> Array:

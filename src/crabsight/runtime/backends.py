@@ -1,6 +1,7 @@
 """The two runtimes that can run a model file. Each is imported only when chosen."""
 
 import base64
+import os
 import platform
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -11,11 +12,11 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.errors import CrabsightError, first_line
-from crabsight.runtime.model_info import METADATA_KEY, ROI_GRAPH_KEY, ModelInfo
+from crabsight.runtime.model_info import METADATA_KEY, ModelInfo
 
 INPUT_NAME, OUTPUT_NAMES = "image", ("scores", "offsets")
 MAX_MODEL_BYTES = 2**31  # the limit of the ONNX format
-_TINY_BYTES, _TINY_INPUT = 2**20, 256
+_TINY_BYTES, _TINY_INPUT = 8e6, 256
 
 
 class OpenVino:
@@ -111,8 +112,7 @@ def open_model(path: Path, backend: str | None, threads: int) -> tuple[ModelInfo
 def _load(path: Path, backend: Callable[[bytes], Backend]) -> tuple[ModelInfo, list[Backend]]:
     networks = [backend(path.read_bytes())]
     info = ModelInfo.from_json(networks[0].metadata(METADATA_KEY), path)
-    if info.preprocess.is_cascade:
-        networks.append(backend(base64.b64decode(networks[0].metadata(ROI_GRAPH_KEY) or "")))
+    networks += [backend(base64.b64decode(networks[0].metadata(key) or "")) for key in info.preprocess.crop_networks]
     for network in networks:
         if isinstance(network, OpenVino):
             network.bfloat16 = info.precision == "bfloat16"
@@ -122,13 +122,13 @@ def _load(path: Path, backend: Callable[[bytes], Backend]) -> tuple[ModelInfo, l
 def _load_on_best(path: Path, threads: int) -> tuple[ModelInfo, list[Backend]]:
     """OpenVINO on x86, except for INT8 models that are tiny or dynamically quantised.
 
-    Tiny ones run as fast on one core of ONNX Runtime, which starts half a second sooner and leaves the other cores to
-    decode photos. OpenVINO runs dynamic quantisation in float.
+    Tiny ones run as fast on ONNX Runtime, which starts half a second sooner. More than two cores would not help
+    them. OpenVINO runs dynamic quantisation in float.
     """
     if path.stat().st_size <= _TINY_BYTES:
-        info, networks = _load(path, partial(OnnxRuntime, threads=threads or 1, cuda=False))
+        info, networks = _load(path, partial(OnnxRuntime, threads=threads or min(2, os.cpu_count() or 1), cuda=False))
         if info.precision == "int8" and info.preprocess.photo_size <= _TINY_INPUT:
             return info, networks
-    elif b"DynamicQuantizeLinear" in path.read_bytes():
+    if b"DynamicQuantizeLinear" in path.read_bytes():
         return _load(path, partial(OnnxRuntime, threads=threads, cuda=False))
     return _load(path, partial(OpenVino if IS_X86 else OnnxRuntime, threads=threads))

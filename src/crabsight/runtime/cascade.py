@@ -5,17 +5,26 @@ That network reports only the crab in the middle of a crop, with its parts, or n
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from crabsight.core.arrays import Array, Pixels
-from crabsight.core.geometry import box_iou
-from crabsight.runtime.model_info import ModelInfo, RoiRefinement
-from crabsight.runtime.postprocess import ANY_BODY, Candidate, Infer, box_voting, nms, shapes_at
-from crabsight.runtime.preprocess import roi_anchors, roi_crop
-
-_BATCH = 16  # crops: more would only spill out of the cache
+from crabsight.core.geometry import affine, box_iou, centres
+from crabsight.runtime.alignment import TailAligner
+from crabsight.runtime.model_info import ALIGNER, READER, VERIFIER, ModelInfo
+from crabsight.runtime.postprocess import (
+    ANY_BODY,
+    CROPS_A_BATCH,
+    Candidate,
+    Infer,
+    box_voting,
+    named_score,
+    nms,
+    shapes_at,
+)
+from crabsight.runtime.preprocess import roi_anchors, roi_crop, roi_crop_zoom, warp_crop
+from crabsight.runtime.verification import Verifier
 
 
 @dataclass(slots=True)
@@ -31,12 +40,15 @@ class _Readings:
 
 
 class BodyRefiner:
-    def __init__(self, info: ModelInfo, proposer: Infer, reader: Infer) -> None:
+    def __init__(self, info: ModelInfo, networks: Sequence[Infer]) -> None:
+        """`networks` are those of `PreprocessConfig.crop_networks`."""
         roi = info.preprocess.roi
         assert roi is not None
         assert roi.strides
-        self._roi, self._preprocess, self._config = roi, info.preprocess, info.postprocess
-        self._proposer, self._reader = proposer, reader
+        named = dict(zip(info.preprocess.crop_networks, networks, strict=True))
+        self._roi, self._config, self._reader = roi, info.postprocess, named[READER]
+        self._aligner = TailAligner(info, named[ALIGNER]) if ALIGNER in named else None
+        self._verifier = Verifier(info, named[VERIFIER]) if VERIFIER in named else None
         roles = np.array([object_class.role for object_class in info.classes])
         self._body_ids, part_ids = np.flatnonzero(roles == "body"), np.flatnonzero(roles == "part")
         self._class_ids = [ANY_BODY, *part_ids.tolist() * roi.max_parts]
@@ -46,7 +58,10 @@ class BodyRefiner:
         anchors, middle = roi_anchors(roi, roi.strides, len(info.point_names), info.postprocess.roi_centre)
         self._anchors, self._may_lead = anchors, np.vstack([middle, np.ones((len(part_ids), len(middle)), np.float32)])
 
-    def refine(self, pixels: Pixels, proposals: list[Candidate], min_score: float) -> list[Candidate]:
+    def refine(
+        self, pixels: Pixels, proposals: list[Candidate], min_score: float, known: Array | None = None
+    ) -> list[Candidate]:
+        """`known` are boxes of bodies that are not to be reported again."""
         config = self._config
         if not (proposals := proposals[: config.max_proposals]):
             return []
@@ -68,25 +83,42 @@ class BodyRefiner:
         scores *= read.scores[:, 0] > config.faint_score  # a crop that shows nothing has no box to give
         # Two proposals may lead to one crab.
         kept = nms(read.shapes[:, 0, :4].tolist(), scores.tolist(), 0, config.roi_nms_iou)
-        if self._preprocess.verification:
-            kept = kept[scores[kept] ** (1 - config.verification_weight) >= min_score]  # the rest could not reach it
-            self._verify(pixels, read, scores, kept, self._preprocess.verification)
+        if known is not None:
+            kept = kept[box_iou(read.shapes[kept, 0, :4], known).max(axis=1, initial=0) <= config.roi_nms_iou]
+        scores = scores[kept].clip(max=1)
+        finals = named_score(scores, read.shares[kept].max(axis=1))
+        if self._verifier:
+            finals = self._verifier.rescored(pixels, read.shapes[kept, 0, :4], finals, known)
         found = []
-        for row in kept.tolist():
-            if (score := min(1, scores.item(row))) >= max(min_score, 1e-9):
+        for row, score, final in zip(kept.tolist(), scores.tolist(), finals.tolist(), strict=True):
+            if final >= max(min_score, 1e-9):
                 (body, *parts), (_, *part_scores) = read.shapes[row].tolist(), read.scores[row].tolist()
-                found.append(Candidate(body, score, ANY_BODY, shares := read.shares[row].tolist()))
-                ceiling = score * math.sqrt(max(shares))  # the body's final score, so that no part shows without it
-                found += [
-                    Candidate(shape, min(ceiling, math.sqrt(score * own)), class_id)
-                    for shape, own, class_id in zip(parts, part_scores, self._class_ids[1:], strict=True)
-                    if own > config.faint_score
+                found.append(Candidate(body, final, ANY_BODY, read.shares[row].tolist()))
+                # No part shows without its body.
+                ranks = [
+                    min(final, math.sqrt(max(score, final) * own)) * (own > config.faint_score) for own in part_scores
                 ]
+                found += [
+                    Candidate(shape, rank, class_id)
+                    for shape, rank, class_id in zip(parts, ranks, self._class_ids[1:], strict=True)
+                    if rank >= max(min_score, 1e-9)
+                ]
+        if self._aligner:
+            self._aligner.align(pixels, found)
         return found
+
+    def turned_boxes(self, pixels: Pixels, box: Array, turns: Array) -> Array:
+        """As `body_span` asks for them."""
+        zoom, middle = roi_crop_zoom(pixels, box.tolist(), self._roi), np.full(2, self._roi.size / 2)
+        roi = replace(self._roi, supersampling=2)
+        crops = [warp_crop(pixels, affine(zoom * turn, centres(box), middle), roi) for turn in turns]
+        shapes, scores, _ = self._decode(np.array(crops))
+        unturned = box - np.tile(centres(box), 2)
+        return np.where(scores[:, :1] > self._config.faint_score, (shapes[:, 0, :4] - middle[0]) / zoom, unturned)
 
     def _read(self, pixels: Pixels, boxes: Sequence[Sequence[float]], views: int) -> _Readings:
         """The mean of `views` turns and flips of each box's crop."""
-        step, batches = max(1, _BATCH // views), []
+        step, batches = max(1, CROPS_A_BATCH // views), []
         for start in range(0, len(boxes), step):
             crops, zooms, origins = zip(
                 *(roi_crop(pixels, box, self._roi) for box in boxes[start : start + step]),
@@ -147,16 +179,6 @@ class BodyRefiner:
         # The mean of the middle half, which one view that went astray cannot move.
         middle = np.sort(shapes, axis=0)[views // 4 : views - views // 4].mean(axis=0)
         return middle, scores.mean(axis=0), np.average(shares, 0, np.broadcast_to(scores[..., :1] + 1e-9, shares.shape))
-
-    def _verify(self, pixels: Pixels, read: _Readings, scores: Array, rows: Array, roi: RoiRefinement) -> None:
-        """Blend the proposer's own opinion of each body's crop into `scores` and the class shares."""
-        weight, class_weight = self._config.verification_weight, self._config.verification_class_weight
-        for row in rows.tolist():
-            crop = roi_crop(pixels, read.shapes[row, 0, :4].tolist(), roi)[0]
-            # One at a time: dynamic INT8 scales a batch as a whole, so one crab would change another's answer.
-            (opinion,) = self._proposer(crop[None])[2] + 1e-9
-            scores[row] = scores[row] ** (1 - weight) * opinion.sum() ** weight
-            read.shares[row] += class_weight * (opinion / opinion.sum() - read.shares[row])
 
 
 def _iou(first: Sequence[float], second: Sequence[float]) -> float:

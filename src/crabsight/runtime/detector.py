@@ -2,15 +2,18 @@
 
 import os
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from crabsight.core.arrays import Array, Pixels
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike
 from crabsight.core.photos import ImageLike, Photo, as_photo, read_photo
 from crabsight.runtime.backends import open_model
+from crabsight.runtime.body_width import body_span
 from crabsight.runtime.model_info import SHIPPED_MODELS
 from crabsight.runtime.pipeline import Pipeline
 
@@ -51,11 +54,24 @@ class Detector:
         with self._lock:
             return self._pipeline.predict(photo, min_score)
 
+    def others(self, pixels: Pixels, min_score: float, expected: Array) -> tuple[Detections, Array]:
+        """For following crabs: all but those that are still at the (n, 4) `expected` boxes, and (n,) which are."""
+        with self._lock:
+            return self._pipeline.predict_others(pixels, min_score, expected)
+
+    def body_span(self, pixels: Pixels, box: Array) -> Array:
+        """(2, 2): the ends of the width of the body in `box`, whichever way it lies."""
+        with self._lock:
+            return body_span(box, partial(self._pipeline.turned_boxes, pixels))
+
     def warmup(self) -> None:
-        """Compile the network for crops now, which would otherwise delay the first crab."""
-        if roi := self.info.preprocess.roi:
-            with self._lock:
-                self.networks[-1](np.zeros((1, roi.size, roi.size, 3), np.uint8))
+        """Compile the networks for crops now, which would otherwise delay the first crab."""
+        preprocess = self.info.preprocess
+        crops = zip(self.networks[1:], preprocess.crop_networks.values(), strict=True)
+        with self._lock:
+            for network, roi in crops if preprocess.is_cascade else [(self.networks[0], preprocess.roi)]:
+                if roi:
+                    network(np.zeros((1, roi.size, roi.size, 3), np.uint8))
 
     def read(self, path: Path) -> Photo:
         """Decode a photo no larger than this model needs it."""

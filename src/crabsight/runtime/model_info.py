@@ -13,11 +13,12 @@ from crabsight.core.classes import ObjectClass
 from crabsight.core.detections import CLEAR_SHARE, ON_A_BODY, point_names_of
 from crabsight.core.errors import CrabsightError, refuse_newer
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MAX_DETECTIONS = 1000  # in one photo
 MIN_PROPOSAL_SCORE = 0.18  # in a new cascade: at 0.1 a plain photo gets ten crops, and at 0.25 small crabs get none
 METADATA_KEY = "crabsight"
-ROI_GRAPH_KEY = "crabsight.roi_network"  # holds a cascade's second ONNX graph, in base64
+# Each holds a further ONNX graph of a cascade, in base64.
+READER, ALIGNER, VERIFIER = "crabsight.roi_network", "crabsight.aligner", "crabsight.verifier"
 BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled"
 SHIPPED_MODELS = {"general": BUNDLED_FOLDER / "general.onnx", "bundled": BUNDLED_FOLDER / "model.onnx"}
 
@@ -59,12 +60,19 @@ class PreprocessConfig:
     glance_size: int | None = None  # long side of a smaller view that is tried first
     size_step: int = 16  # a view's sides are multiples of this
     supersampling: int = 1  # against aliasing, a view's pixel averages up to this many samples along each side
-    verification: RoiRefinement | None = None  # a crop of each body, on which the first network gives a second opinion
+    alignment: RoiRefinement | None = None  # in a cascade: an upright crop of each tail, which is measured again
+    verification: RoiRefinement | None = None  # in a cascade: a wide crop of each doubtful body, for a second opinion
 
     @property
     def is_cascade(self) -> bool:
         """Whether one network proposes bodies, and another reads each from its crop."""
         return bool(self.roi and self.roi.strides)
+
+    @property
+    def crop_networks(self) -> dict[str, RoiRefinement]:
+        """The networks after the first, in order: the metadata key of each one's graph, and the crop that it sees."""
+        crops = {READER: self.roi, ALIGNER: self.alignment, VERIFIER: self.verification} if self.is_cascade else {}
+        return {key: roi for key, roi in crops.items() if roi}
 
     @property
     def photo_size(self) -> int:
@@ -75,6 +83,7 @@ class PreprocessConfig:
         whole = f"{self.photo_size} px" + (f" in tiles of {self.input_size}" if self.tiling else "")
         whole += f" unless a glance at {self.glance_size} px will do" if self.glance_size else ""
         second = f", then a {self.roi.size} px crop of each {'body' if self.is_cascade else 'part'}" if self.roi else ""
+        second += f" and one of {self.alignment.size} px of its tail" if self.alignment else ""
         return f"{whole}, levels at strides {', '.join(map(str, sorted(set(self.strides))))}{second}"
 
 
@@ -103,8 +112,15 @@ class PostprocessConfig:
     # A cascade's score is a power mean of the crop's and the proposal's. Near 0 both must be sure, and at 2 either.
     score_power: float = 0.1
     proposal_weight: float = 0.2
-    verification_weight: float = 0  # then in a geometric mean with that
-    verification_class_weight: float = 0  # the verification's share of the vote on a body's class
+    # A body that scores between these is verified.
+    verified_from: float = 0.2
+    verified_to: float = 0.7
+    verification_gain: float = 1.5  # times the verifier's chance of a crab: the share of the way to 1 that it rises
+    veto_chance: float = 1e-3  # below this it falls instead, by `veto` for each factor of ten
+    veto: float = 0.08
+    # The aligner's shares of a tail's points and of its box. The reader has the rest.
+    aligned_points_weight: float = 0.75
+    aligned_box_weight: float = 0.65
     glance_min_score: float = 0.25  # weaker objects are not held against a glance
     # The least score, and side in its pixels, at which a glance is trusted. A part needs less: its crop follows.
     glance_part_score: float = 0.5
@@ -153,15 +169,21 @@ class ModelInfo:
             raise CrabsightError(f"{path}: not a crabsight model. Use the model.onnx that `crabsight train` wrote.")
         try:
             stored = json.loads(text)
-            refuse_newer(stored.pop("format_version"), FORMAT_VERSION, path)
+            refuse_newer(version := stored.pop("format_version"), FORMAT_VERSION, path)
+            if version == 3:  # whose verification was an output of the first graph, with next to no weight
+                stored["framing"]["verification"] = None
+                del stored["postprocess"]["verification_weight"], stored["postprocess"]["verification_class_weight"]
             classes = tuple(
                 ObjectClass(**entry | {"points": tuple(entry["points"])}) for entry in stored.pop("classes")
             )
             framing = stored.pop("framing")
-            roi, tiling, verification = (framing.pop(name, None) for name in ("close_up", "tiling", "verification"))
+            roi, tiling, alignment, verification = (
+                framing.pop(name, None) for name in ("close_up", "tiling", "alignment", "verification")
+            )
             preprocess = PreprocessConfig(
                 **framing | {"strides": tuple(framing["strides"])},
                 roi=roi and _roi_from(roi),
+                alignment=alignment and _roi_from(alignment),
                 verification=verification and _roi_from(verification),
                 tiling=tiling and Tiling(**tiling),
             )

@@ -1,6 +1,5 @@
 """From a photo to detections, with any network: a model file on either back end, or PyTorch while training."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -8,14 +7,18 @@ from operator import attrgetter
 
 import numpy as np
 
-from crabsight.core.arrays import Pixels
+from crabsight.core.arrays import Array, Pixels
 from crabsight.core.detections import Detections
+from crabsight.core.geometry import affine, box_iou, centres, coverage, warp
 from crabsight.core.photos import Photo
 from crabsight.runtime.cascade import BodyRefiner
 from crabsight.runtime.model_info import ModelInfo, PreprocessConfig
 from crabsight.runtime.part_refinement import PartRefiner
-from crabsight.runtime.postprocess import ANY_BODY, Candidate, Infer, decode
+from crabsight.runtime.postprocess import ANY_BODY, Candidate, Infer, decode, named_score
 from crabsight.runtime.preprocess import whole_views
+
+_SAME_BODY = 0.5  # IoU
+_PIECE = 0.7  # of a proposal that lies within a known body
 
 
 class Pipeline:
@@ -25,7 +28,7 @@ class Pipeline:
     """
 
     def __init__(self, info: ModelInfo, networks: Sequence[Infer]) -> None:
-        """`networks` are the one for whole views and, in a cascade, the one for crops."""
+        """`networks` are the one for whole views and, in a cascade, those for crops."""
         self.info, self._infer, classes = info, networks[0], info.classes
         self._names = np.array(info.class_names)
         self._missing_points = np.array(
@@ -37,7 +40,7 @@ class Pipeline:
         # Classes that exclude one another go through NMS together: each group's id, its score columns and its slot.
         self._nms_groups, self._points = [(ANY_BODY, np.array([0]), 0)], 0  # a cascade proposes bodies as such
         if info.preprocess.is_cascade:
-            self._refiner = BodyRefiner(info, *networks)
+            self._refiner = BodyRefiner(info, networks[1:])
         else:
             groups = {index: [index] for index in range(len(classes)) if index not in self._body_ids} | {
                 ANY_BODY: self._body_ids
@@ -58,6 +61,22 @@ class Pipeline:
         found = self._glanced(pixels, floor) or self._propose(pixels, self.info.preprocess, floor)
         if self._refiner:
             found = self._refiner.refine(pixels, found, floor)
+        return self._finished(found, photo, min_score)
+
+    def predict_others(self, pixels: Pixels, min_score: float, expected: Array) -> tuple[Detections, Array]:
+        """All but the bodies that are still proposed at the `expected` boxes, and which those are. They get no crop."""
+        if not isinstance(self._refiner, BodyRefiner):
+            return self.predict(Photo.of(pixels), min_score), np.zeros(len(expected), bool)
+        floor = min(min_score, self.info.threshold)
+        proposals = self._propose(pixels, self.info.preprocess, floor)
+        overlaps = box_iou(boxes := np.reshape([proposal.shape for proposal in proposals], (-1, 4)), expected)
+        are_there = overlaps.max(axis=0, initial=0) > _SAME_BODY
+        pieces = coverage(boxes, expected[are_there]).max(axis=1, initial=0) > _PIECE
+        others = [*compress(proposals, ~pieces & (overlaps[:, are_there].max(axis=1, initial=0) <= _SAME_BODY))]
+        found = self._refiner.refine(pixels, others, floor, expected[are_there])
+        return self._finished(found, Photo.of(pixels), min_score), are_there
+
+    def _finished(self, found: list[Candidate], photo: Photo, min_score: float) -> Detections:
         for body in found:
             if body.class_id == ANY_BODY:
                 share = max(body.shares)
@@ -65,9 +84,22 @@ class Pipeline:
                     self._body_ids[body.shares.index(share)],
                     share < self.info.postprocess.clear_share,
                 )
-                # The geometric mean of "is a crab" and "is this class": a crab of doubtful sex is still a crab.
-                body.score *= math.sqrt(share)
+                if not self.info.preprocess.is_cascade:  # which has done so, before its verifier
+                    body.score = named_score(body.score, share)
         return self._detections([candidate for candidate in found if candidate.score >= min_score], photo)
+
+    def turned_boxes(self, pixels: Pixels, box: Array, turns: Array) -> Array:
+        """As `body_span` asks for them. A model without a reader looks at the whole photo, turned about the body."""
+        if isinstance(self._refiner, BodyRefiner):
+            return self._refiner.turned_boxes(pixels, box, turns)
+        size, turned_boxes = np.array(pixels.shape[1::-1]), []
+        middle = box + np.tile(size / 2 - centres(box), 2)
+        for turn in turns:
+            turned = warp(pixels, affine(turn, centres(box), size / 2), *size.tolist())
+            boxes = np.vstack([self.predict(Photo.of(turned), self.info.threshold / 2).boxes, middle])
+            overlaps = np.append(box_iou(boxes[:-1], middle[None]), _SAME_BODY)
+            turned_boxes.append(boxes[overlaps.argmax()] - np.tile(size / 2, 2))
+        return np.array(turned_boxes)
 
     def _propose(self, pixels: Pixels, preprocess: PreprocessConfig, min_score: float) -> list[Candidate]:
         """What the whole photo shows that could end with `min_score`."""

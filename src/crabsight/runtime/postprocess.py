@@ -6,7 +6,7 @@ With one crab in a frame the arrays are tiny, so time here goes by the number of
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import cv2
 import numpy as np
@@ -18,7 +18,10 @@ from crabsight.runtime.model_info import PostprocessConfig
 Infer: TypeAlias = Callable[[Array], Sequence[Array]]
 Merged: TypeAlias = tuple[list[float], float, list[float]]  # a shape, its score, and each class's share of that
 
+_Number = TypeVar("_Number", float, Array)
+
 ANY_BODY = -1
+CROPS_A_BATCH = 16  # more would only spill out of the cache
 _EDGES_TO_SIDES = np.array([[-1, 0] * 2, [0, -1] * 2, [1, 0] * 2, [0, 1] * 2], float)  # to width, height, width, height
 
 
@@ -31,6 +34,11 @@ class Candidate:
     class_id: int  # ANY_BODY until a body's class is settled
     shares: Sequence[float] = ()  # of each body class: a body's own, or what a part's crop says of its body
     uncertain: bool = False
+
+
+def named_score(score: _Number, share: _Number) -> _Number:
+    """A body's score, given its class's `share` of the vote. A crab of doubtful sex is still a crab."""
+    return score * share**0.5
 
 
 def nms(boxes: Sequence[Sequence[float]], scores: Sequence[float], min_score: float, max_iou: float) -> Array:

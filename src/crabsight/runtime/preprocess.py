@@ -1,7 +1,7 @@
 """Pre-processing: photos to network inputs. Validation, INT8 calibration and detection all come through here."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -88,12 +88,34 @@ def whole_views(pixels: Pixels, preprocess: PreprocessConfig) -> tuple[list[Pixe
 def roi_crop(pixels: Pixels, box: Iterable[float], roi: RoiRefinement) -> tuple[Pixels, float, tuple[float, float]]:
     """Crop a square about `box`. A point in the crop, divided by `zoom`, plus `origin`, is that point in `pixels`."""
     x0, y0, x1, y1 = box
-    side = roi.fixed_side * max(pixels.shape) if roi.fixed_side else max(x1 - x0, y1 - y0, 1) * roi.context
-    zoom, left, top = roi.size / side, (x0 + x1 - side) / 2, (y0 + y1 - side) / 2
-    finer = min(roi.supersampling, max(1, round(1 / zoom)))
-    matrix = finer * np.array([[zoom, 0, -zoom * left], [0, zoom, -zoom * top]])
-    crop = warp(pixels, matrix, finer * roi.size, finer * roi.size)
-    return crop if finer == 1 else cv2.resize(crop, (roi.size,) * 2, interpolation=cv2.INTER_AREA), zoom, (left, top)
+    zoom = roi_crop_zoom(pixels, (x0, y0, x1, y1), roi)
+    left, top = (x0 + x1 - roi.size / zoom) / 2, (y0 + y1 - roi.size / zoom) / 2
+    return warp_crop(pixels, np.array([[zoom, 0, -zoom * left], [0, zoom, -zoom * top]]), roi), zoom, (left, top)
+
+
+def roi_crop_zoom(pixels: Pixels, box: Sequence[float], roi: RoiRefinement) -> float:
+    x0, y0, x1, y1 = box
+    return roi.size / (roi.fixed_side * max(pixels.shape) if roi.fixed_side else max(x1 - x0, y1 - y0, 1) * roi.context)
+
+
+def upright_crop(pixels: Pixels, shape: Sequence[float], roi: RoiRefinement) -> tuple[Pixels, Array]:
+    """A crop of a tail with its tip at the top, and the map to `pixels` from the crop's middle, in its sides.
+
+    `shape` is the tail's box, hinge and tip.
+    """
+    x0, y0, x1, y1, hinge_x, hinge_y, tip_x, tip_y = shape
+    side, angle = max(x1 - x0, y1 - y0, 1) * roi.context, math.atan2(tip_x - hinge_x, hinge_y - tip_y)
+    cos, sin, x, y = math.cos(angle), math.sin(angle), (x0 + x1) / 2, (y0 + y1) / 2
+    matrix = np.array([[cos, sin, side / 2 - cos * x - sin * y], [-sin, cos, side / 2 + sin * x - cos * y]])
+    back = np.array([[side * cos, -side * sin, x], [side * sin, side * cos, y]])
+    return warp_crop(pixels, matrix * (roi.size / side), roi), back
+
+
+def warp_crop(pixels: Pixels, matrix: Array, roi: RoiRefinement) -> Pixels:
+    """`matrix` maps `pixels` to the crop."""
+    finer = min(roi.supersampling, max(1, round(1 / math.hypot(*matrix[0, :2].tolist()))))
+    crop = warp(pixels, finer * matrix, finer * roi.size, finer * roi.size)
+    return crop if finer == 1 else cv2.resize(crop, (roi.size,) * 2, interpolation=cv2.INTER_AREA)
 
 
 def _resized(pixels: Pixels, size: tuple[int, int], supersampling: int) -> Pixels:

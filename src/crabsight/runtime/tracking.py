@@ -25,6 +25,7 @@ _EDGE = 0.004  # of the frame's long side: a box that ends this near the edge ma
 # In body sizes.
 _LARGEST_SHIFT, _AGREEMENT = 2.5, 0.25
 _GATE, _WIDEST_GATE, _WALK_A_SECOND = 0.55, 1.3, 0.8
+_INSIDE = 0.25
 _VOTERS = 24
 _COASTING = 0.5  # seconds after the last recognition, in which the speed is taken to hold
 
@@ -56,6 +57,10 @@ class Track:
     def unsure(self) -> bool:
         return self.votes[self.label] < CLEAR_SHARE * (sum(self.votes.values()) + self.doubt)
 
+    def start_afresh(self, label: str) -> None:
+        """It may now follow another animal."""
+        self.votes, self.doubt = defaultdict(float, {label: 1.0}), 0
+
 
 def shows_whole(boxes: Array, size: Array) -> Array:
     return _cut_sides(boxes, size).sum(axis=1) == 0
@@ -81,6 +86,7 @@ class Tracker:
         self._threshold, self._patience = threshold, patience
         self._time, self._velocity, self._last_shift = 0.0, np.zeros(2), np.zeros(2)
         self._recognised = -np.inf  # when an animal last was
+        self.recognised_shift: Array | None = None  # of the last step
         self.tracks: list[Track] = []
         self.travel = np.zeros(2)  # the sum of the common shifts that were seen, in pixels
 
@@ -106,22 +112,35 @@ class Tracker:
         return np.where(found.parent >= 0, ids[found.parent], ids)
 
     def step(
-        self, found: Detections, size: Array, time: float, appearances: Array | None = None
+        self,
+        found: Detections,
+        size: Array,
+        time: float,
+        appearances: Array | None = None,
+        measured: Array | None = None,
+        held: Sequence[Track] = (),
     ) -> tuple[list[Track | None], list[Track]]:
-        """The track of each detection in a frame of `size` (width, height), and confirmed tracks that have ended."""
+        """The track of each detection in a frame of `size` (width, height), and confirmed tracks that have ended.
+
+        `measured` is the common shift since the last frame, if something other than the animals tells it. The animals
+        of `held` tracks are known to be there still, and are not among `found`.
+        """
+        self.tracks = [track for track in self.tracks if track not in held]
         elapsed, self._time = max(time - self._time, 1e-3), time
         whole = shows_whole(found.boxes, size)
         similarities = self.similarities(appearances, len(found)) * whole
-        shift = self._recognised_shift(found, similarities, elapsed)
+        if measured is not None:
+            self._velocity = measured / elapsed
+        shift = self.recognised_shift = self._recognised_shift(found, similarities, elapsed)
         if shift is not None:
             self._recognised = time
-        elif time - self._recognised < _COASTING:  # the boxes of half-hidden animals would follow what hides them
-            shift = self._velocity * elapsed
+        elif measured is not None or time - self._recognised < _COASTING:
+            shift = self._velocity * elapsed  # the boxes of half-hidden animals would follow what hides them
         else:
             shift = self._common_shift(found, size, elapsed)
         track: Track | None
         for track in self.tracks:
-            track.box = track.box + np.tile(shift + track.velocity * elapsed, 2)
+            track.box = track.box + np.tile(shift + track.velocity * min(elapsed, _COASTING), 2)
             track.velocity, track.misses, track.age = track.velocity * 0.7, track.misses + 1, track.age + 1
         owners = self._match(found, size, similarities > ALIKE)
         for index, weight in enumerate(visibility(found, size).tolist()):
@@ -130,7 +149,7 @@ class Tracker:
                 if not strong:
                     continue
                 self.tracks.append(track := Track(box, centres(box), time, time))
-            elif track.misses == 1 and weight > 0.1:
+            elif track.misses == 1 and weight > 0.1 and (appearances is None or similarities[:, index].max() > ALIKE):
                 track.velocity = track.velocity + 0.2 * (centres(box) - centres(track.box)) / elapsed
             owners[index], track.box, track.last, track.misses = track, box, time, 0
             track.hits += strong
@@ -140,8 +159,14 @@ class Tracker:
             track.doubt += weight * bool(found.uncertain[index])
 
         over = [track for track in self.tracks if track.misses and self._is_over(track, size)]
-        self.tracks = [track for track in self.tracks if track not in over]
+        for track in held:
+            track.box, track.last, track.age = track.box + np.tile(shift, 2), time, track.age + 1
+        self.tracks = [*held, *(track for track in self.tracks if track not in over)]
         return owners, [track for track in over if track.confirmed]
+
+    def expected(self, tracks: Sequence[Track], time: float) -> Array:
+        """(n, 4): their boxes at `time`, if the common speed holds."""
+        return np.array([track.box for track in tracks]) + np.tile(self._velocity * (time - self._time), 2)
 
     def finish(self, but: Sequence[Track] = ()) -> list[Track]:
         """End every track, `but` these, and return the confirmed ones."""
@@ -173,11 +198,9 @@ class Tracker:
             return None
         offsets = centres(found.boxes[columns]) - centres(np.array([self.tracks[row].box for row in rows]))
         body = np.median(sides(found.boxes).max(axis=1))
-        agree = np.hypot(*(offsets[:, None] - offsets).T) < _AGREEMENT * body
-        surprise = np.hypot(*(offsets - self._velocity * elapsed).T) / body  # which chooses among identical animals
-        best = (agree.sum(axis=1) - 2 * surprise).argmax()
-        self._last_shift = shift = np.median(offsets[agree[best]], axis=0)
-        self._follow(shift, elapsed, abrupt=surprise[best] > _AGREEMENT)
+        shift, _, surprise = _voted_shift(offsets, self._velocity * elapsed, body)
+        self._last_shift = shift
+        self._follow(shift, elapsed, abrupt=surprise > _AGREEMENT)
         return shift
 
     def _follow(self, shift: Array, elapsed: float, *, abrupt: bool) -> None:
@@ -196,18 +219,15 @@ class Tracker:
         counts = ~(_cut_sides(found.boxes, size) | _cut_sides(before, size)[:, None])
         weights = counts.reshape(-1, 2, 2) + 1e-6
         offsets = (moves.reshape(-1, 2, 2) * weights).sum(axis=1) / weights.sum(axis=1)
-        surprise = np.hypot(*(offsets - expected).T) / body
-        offsets, surprise = offsets[surprise < _LARGEST_SHIFT], surprise[surprise < _LARGEST_SHIFT]
+        offsets = offsets[np.hypot(*(offsets - expected).T) < _LARGEST_SHIFT * body]
         if not len(offsets):
             return expected
-        agree = np.hypot(*(offsets[:, None] - offsets).T) < _AGREEMENT * body
-        best = (agree.sum(axis=1) - 2 * surprise).argmax()
-        shift = np.median(offsets[agree[best]], axis=0)
+        shift, votes, surprise = _voted_shift(offsets, expected, body)
         # One far-off pair is more likely an animal that left and another that came, unless it happens twice running.
         last, self._last_shift = self._last_shift, shift
-        if agree[best].sum() == 1 and surprise[best] > 1 and np.hypot(*(shift - last)) > _AGREEMENT * body:
+        if votes == 1 and surprise > 1 and np.hypot(*(shift - last)) > _AGREEMENT * body:
             return expected
-        self._follow(shift, elapsed, abrupt=surprise[best] > 1)
+        self._follow(shift, elapsed, abrupt=surprise > 1)
         return shift
 
     def _match(self, found: Detections, size: Array, recognised: Array) -> list[Track | None]:
@@ -228,6 +248,12 @@ class Tracker:
         other_class = np.array([track.label for track in self.tracks])[:, None] != found.labels
         costs = distances + np.array(handicaps)[:, None] + 0.25 * other_class + 0.2 * (found.scores < self._threshold)
         costs -= 0.5 * recognised
+        # One that is well inside cannot be what is just coming in behind it.
+        margins = _INSIDE * sides(boxes).max(axis=1, keepdims=True) * (-1, -1, 1, 1)
+        is_fresh_inside = (
+            shows_whole(boxes + margins, size) & (unseen < _COASTING) & (self._time - self._recognised < _COASTING)
+        )
+        distances[np.outer(is_fresh_inside, ~shows_whole(found.boxes, size))] = np.inf
         rows, columns = np.nonzero(distances < gates[:, None])
         taken = set()
         for pair in costs[rows, columns].argsort().tolist():
@@ -235,6 +261,17 @@ class Tracker:
                 taken.add(rows[pair])
                 owners[columns[pair]] = self.tracks[rows[pair]]
         return owners
+
+
+def _voted_shift(offsets: Array, expected: Array, body: float) -> tuple[Array, int, float]:
+    """The shift that most of (n, 2) `offsets` agree on, their number, and its distance from `expected` in bodies.
+
+    That distance chooses among evenly spaced or identical animals.
+    """
+    agree = np.hypot(*(offsets[:, None] - offsets).T) < _AGREEMENT * body
+    surprise = np.hypot(*(offsets - expected).T) / body
+    best = (agree.sum(axis=1) - 2 * surprise).argmax()
+    return np.median(offsets[agree[best]], axis=0), agree[best].sum(), surprise[best]
 
 
 def _cut_sides(boxes: Array, size: Array) -> Array:

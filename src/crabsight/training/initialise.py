@@ -1,14 +1,17 @@
 """The network and weights that a run starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
+from crabsight.core.classes import ObjectClass
 from crabsight.core.errors import CrabsightError, first_line
 from crabsight.core.geometry import sides
-from crabsight.data.labels import LabelledPhoto
+from crabsight.core.keypoints import TAIL_POINTS
+from crabsight.data.labels import LabelledObject, LabelledPhoto
 from crabsight.data.roles import infer_classes
 from crabsight.models.edge import EdgeConfig
 from crabsight.models.families import build
@@ -18,28 +21,41 @@ from crabsight.models.size import set_widths, widths
 from crabsight.runs.weights import WEIGHTS_NAME, Model
 from crabsight.runtime.model_info import BUNDLED_FOLDER, MIN_PROPOSAL_SCORE, ModelInfo, PostprocessConfig
 from crabsight.training.hub import imagenet_weights
-from crabsight.training.input_size import choose_body_roi, choose_preprocess
+from crabsight.training.input_size import ALIGNMENT, choose_body_roi, choose_preprocess
 from crabsight.training.settings import Settings
 
 
-def initial_model(photos: Sequence[LabelledPhoto], settings: Settings, cascade: bool | None = None) -> Model:
+def initial_model(
+    photos: Sequence[LabelledPhoto], settings: Settings, stored: Mapping[str, Any] | None = None
+) -> Model:
     """A model for the classes and object sizes of these training photos.
 
-    `edge` is a cascade where the labels suit one, unless `cascade` or the run that it starts from says otherwise.
+    `edge` is a cascade where the labels suit one, unless the run that it starts from, or the `stored` layers of one
+    that resumes, say otherwise. It keeps an aligner only from such a run, because a fresh one would spoil short runs.
     """
     config, earlier, recipe = settings.config, settings.earlier, settings.recipe
     classes = infer_classes(photos, settings.roles)
     if isinstance(config, EdgeConfig):
-        may_cascade = (config.cascade or not earlier) if cascade is None else cascade
+        may_cascade = (config.cascade or not earlier) if stored is None else stored.get("cascade")
         roi = choose_body_roi(photos, classes, recipe.augmentation.scales, config.strides) if may_cascade else None
         preprocess = choose_preprocess(photos, classes, recipe.input_size, body_roi=roi)
         if not roi and earlier and "pruned" in earlier.info.trained_on:  # a new level would not fit its narrowed layers
             preprocess = replace(preprocess, strides=config.strides)
         postprocess = PostprocessConfig(min_roi_score=MIN_PROPOSAL_SCORE) if roi else PostprocessConfig()
+        tails = _whole_tails(photos, classes)
+        if aligns := bool(roi and tails and (config.aligns if stored is None else stored.get("aligns"))):
+            preprocess = replace(preprocess, alignment=ALIGNMENT)
+            if sum(tail.is_box for tail in tails) > len(tails) / 2:  # from which it cannot learn the user's outlines
+                postprocess = replace(postprocess, aligned_box_weight=0)
         info = ModelInfo(classes, preprocess, postprocess=postprocess)
         strides = config.strides if roi else preprocess.strides
         config = replace(
-            config, slots=int(info.slots.max()) + 1, points=len(info.point_names), strides=strides, cascade=bool(roi)
+            config,
+            slots=int(info.slots.max()) + 1,
+            points=len(info.point_names),
+            strides=strides,
+            cascade=bool(roi),
+            aligns=aligns,
         )
     else:  # a published model predicts no points
         classes = tuple(replace(object_class, points=()) for object_class in classes)
@@ -49,6 +65,14 @@ def initial_model(photos: Sequence[LabelledPhoto], settings: Settings, cascade: 
     config = config.fitted_to(np.concatenate(sizes))
     torch.manual_seed(settings.seed)
     return _inheriting(Model(build(config), info), earlier) if earlier else Model(_fresh(config, settings), info)
+
+
+def _whole_tails(photos: Sequence[LabelledPhoto], classes: Sequence[ObjectClass]) -> list[LabelledObject]:
+    """Those with a hinge and a tip, if the model has no other points."""
+    if any(known.points and (known.role, {*known.points}) != ("part", {*TAIL_POINTS}) for known in classes):
+        return []
+    named = {known.name for known in classes if known.points}
+    return [shape for photo in photos for shape in photo.objects if shape.label in named and len(shape.points) == 2]
 
 
 def _fresh(config: Config, settings: Settings) -> Network:

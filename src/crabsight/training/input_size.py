@@ -8,10 +8,12 @@ import numpy as np
 from crabsight.core.classes import ObjectClass
 from crabsight.core.geometry import areas, centres, sides
 from crabsight.data.labels import LabelledPhoto
+from crabsight.models import aligner
 from crabsight.models.proposer import STRIDES as PROPOSER_STRIDES
 from crabsight.runtime.model_info import PreprocessConfig, RoiRefinement, Tiling
 from crabsight.runtime.preprocess import round_up
 
+ALIGNMENT = RoiRefinement(aligner.SIZE, aligner.CONTEXT, supersampling=2)
 _SMALLEST_INPUT, _LARGEST_INPUT = 192, 640
 _TILE_ABOVE = 1.75  # largest inputs: a photo that needs fewer pixels than this makes do with one view
 _PIXELS_TO_PROPOSE = 16  # side that a small body needs in a cascade

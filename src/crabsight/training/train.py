@@ -157,7 +157,7 @@ def _begun_model(run: RunFolder, photos: RunPhotos, settings: Settings) -> Model
     stored = run.read() if distributed.is_main_process() and run.checkpoint.exists() else None
     if not (stored := json.loads(distributed.broadcast(json.dumps(stored).encode()))):
         return None
-    model = initial_model(photos.training, settings, cascade=stored.get("network", {}).get("cascade", False))
+    model = initial_model(photos.training, settings, stored.get("network", {}))
     # A run.json that names no layers is from when the bundled network had those of a fresh one.
     fresh: dict[str, object] = describe(model.network) | {"widths": {}}
     if settings.origin == "bundled":

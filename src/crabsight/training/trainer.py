@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from crabsight.core.errors import CrabsightError
 from crabsight.models.families import FAMILIES
+from crabsight.models.losses.aligner import aligner_loss
 from crabsight.models.losses.edge import edge_loss
 from crabsight.models.losses.inputs import Loss
-from crabsight.models.network import Network
+from crabsight.models.network import Network, Stage
 from crabsight.models.recipes import Recipe
 from crabsight.runs.weights import Model
 from crabsight.training import distributed
@@ -28,14 +29,14 @@ _MAX_FAILURES = 10  # steps in a row without a finite loss
 
 
 class _Stages(nn.Module):
-    """One `forward` for both stages of a cascade, because DDP follows only that."""
+    """One `forward` for all stages of a cascade, because DDP follows only that."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
 
-    def forward(self, images: Tensor, for_proposer: bool) -> tuple[Tensor, Tensor]:
-        return self.network.cascade_stages[0 if for_proposer else -1](images)
+    def forward(self, images: Tensor, stage: Stage) -> tuple[Tensor, ...]:
+        return self.network.stage(stage)(images)
 
 
 class Trainer:
@@ -93,8 +94,10 @@ class Trainer:
     def _backward(self, batch: Batch, fraction: float) -> dict[str, Tensor]:
         inputs = loss_inputs(self._network, self._info, fraction, batch)
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self.bfloat16):
-            outputs = self._forward(inputs.images, batch.for_proposer)
-        if batch.for_proposer:
+            outputs = self._forward(inputs.images, batch.stage)
+        if batch.stage == "aligner":
+            losses = aligner_loss(inputs, *outputs)
+        elif batch.stage == "proposer":
             losses = {"proposals": torch.stack([*edge_loss(inputs, *outputs).values()]).sum()}
         else:
             losses = {name: value for loss in self._losses for name, value in loss(inputs, *outputs).items()}

@@ -25,6 +25,7 @@ from crabsight.core.geometry import (
     warp,
 )
 from crabsight.core.keypoints import mirror_indices
+from crabsight.models.network import Stage
 from crabsight.models.recipes import Augmentation
 from crabsight.runtime.model_info import ModelInfo, RoiRefinement
 from crabsight.training.data.dataset import Sample
@@ -66,7 +67,7 @@ class Targets:
 class Batch(NamedTuple):
     images: Array  # (batch, side, side, 3)
     targets: Targets
-    for_proposer: bool = False
+    stage: Stage = None  # that it is for
 
 
 class Augmenter:

@@ -10,6 +10,7 @@ from crabsight.core.classes import ObjectClass
 from crabsight.core.geometry import bounding_box, box_iou, centres, sides
 from crabsight.models.recipes import Augmentation
 from crabsight.runtime.model_info import ModelInfo
+from crabsight.training.data.alignment import TailAugmenter
 from crabsight.training.data.augment import Augmenter, Batch, Targets, draw_index
 from crabsight.training.data.dataset import Sample
 
@@ -32,6 +33,7 @@ class CascadeAugmenter(Augmenter):
         super().__init__(samples, info, augmentation)
         assert info.preprocess.roi
         self._roi, self._negative_share = info.preprocess.roi, negative_share
+        self._tails = info.preprocess.alignment and TailAugmenter(samples, info.preprocess.alignment, augmentation)
         bodies = [sample.only(np.flatnonzero(~sample.is_part)) for sample in samples]
         self._views = Augmenter(
             [replace(sample, classes=sample.classes * 0, points=sample.points[:, :0]) for sample in bodies],
@@ -46,10 +48,11 @@ class CascadeAugmenter(Augmenter):
         self._any_hard_negative = np.cumsum([len(sample.hard_negatives) ** 0.5 for sample in samples])
 
     def batches(self, size: int, rng: np.random.Generator, *, mosaic: bool) -> list[Batch]:
-        return [self.views(size, rng, mosaic=mosaic), self.crops(_CROPS_A_VIEW * size, rng)]
+        batches = [self.views(size, rng, mosaic=mosaic), self.crops(_CROPS_A_VIEW * size, rng)]
+        return [*batches, self._tails.batch(size, rng)] if self._tails else batches
 
     def views(self, size: int, rng: np.random.Generator, *, mosaic: bool) -> Batch:
-        return self._views.batch(size, rng, mosaic=mosaic)._replace(for_proposer=True)
+        return self._views.batch(size, rng, mosaic=mosaic)._replace(stage="proposer")
 
     def crops(self, size: int, rng: np.random.Generator) -> Batch:
         """Only the body in the middle of a crop is labelled, with its parts. Its neighbours are background."""

@@ -78,8 +78,8 @@ def _use_one_core(_worker: int) -> None:
 
 def loss_inputs(network: Network, info: ModelInfo, fraction: float, batch: Batch) -> LossInputs:
     """`batch` on the device of the stage that it is for, when `fraction` of the run is done."""
-    images, targets, for_proposer = batch
-    network, slots = (network.cascade_stages[0], np.zeros(1, int)) if for_proposer else (network, info.slots)
+    images, targets, stage = batch
+    network, slots = network.stage(stage), np.zeros(1, int) if stage else info.slots
     arrays = vars(targets) | {
         "images": images,
         "cells": cell_grid(*images.shape[1:3], network.config.strides),
