@@ -1,128 +1,133 @@
-"""Belts of cut-out crabs that hide, jog back, stand at a fixed pitch or are swapped, through the line's decisions.
+"""Cut-out crabs that hide, jog back, touch, stand at a fixed pitch or are swapped, through the line's decisions.
 
-usage: python benchmarks/hard_belts.py PHOTOS [--seeds N] [--model FILE] [BELT...]
+usage: python benchmarks/hard_belts.py PHOTOS [BELT...] [--seeds N] [--model FILE]
 
-A crab is a round cut-out of a labelled photo. This tests that each gets one result, and is no figure of accuracy.
+Each belt runs with an encoder and without. This tests that each crab gets one result, and is no figure of accuracy.
 """
 
 import argparse
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
+from cutout_belts import (
+    BODY,
+    COUNTS_A_PIXEL,
+    DISC,
+    MM_A_PIXEL,
+    Belt,
+    Cutout,
+    cut_out,
+    frames,
+    jogging,
+    load,
+    single_crabs,
+)
 
 import crabsight
-from crabsight.conveyor.decision import Decider
+from crabsight.conveyor.decision import Decider, Decision
 from crabsight.conveyor.demo import flat_calibration
 from crabsight.conveyor.settings import load_settings
-from crabsight.conveyor.sources.interface import Frame
-from crabsight.core.geometry import affine, centres, rotation, sides, transform, warp
-from crabsight.core.photos import read_photo
+from crabsight.core.geometry import centres
 from crabsight.data.labels import LabelledPhoto
-from crabsight.runtime.tracking import WEAK_SHARE
-from crabsight.simulation.scenes import draw_belt
 
-WIDTH, HEIGHT, FPS, CRABS, BODY, DISC = 960, 540, 25, 8, 130, 200
-_DISC = cv2.circle(np.zeros((DISC, DISC), np.uint8), (DISC // 2,) * 2, DISC // 2, 1, -1) > 0
-
-
-@dataclass(frozen=True)
-class Belt:
-    travel: Callable[[int], float]  # pixels that it has moved by a frame
-    pitch: float = 380
-    spread: float = 120  # of the crabs across the belt, in pixels either way
-    hand: bool = False
-    fired: bool = False
-    swap_frames: int = 0  # in each second and a half, for which a fixed station is empty
-
-
+CRABS, STATION = 8, 480 + DISC
 BELTS = {
     "plain": Belt(lambda frame: 30 * frame),
     "hand": Belt(lambda frame: 30 * frame, hand=True),
     "fixed-pitch": Belt(lambda frame: 0.65 * 205 * frame, 205, 0),
-    "reversing": Belt(lambda frame: 30 * (frame - 2 * np.clip(frame - 50, 0, 25) - 2 * np.clip(frame - 130, 0, 15))),
+    "reversing": Belt(jogging),
     "stop-and-start": Belt(lambda frame: 40 * (frame // 40 * 15 + min(frame % 40, 15))),
-    "station": Belt(lambda frame: 2000 * (frame // 38) + WIDTH / 2 + DISC, 2000, 10, swap_frames=17),
-    "fired-station": Belt(lambda frame: 2000 * frame + WIDTH / 2 + DISC, 2000, 10, fired=True),
+    "station": Belt(lambda frame: 2000 * (frame // 38) + STATION, 2000, 10, is_station=True, swap_frames=17),
+    "fired-station": Belt(lambda frame: 2000 * frame + STATION, 2000, 10, fired=True, is_station=True),
     "fired-belt": Belt(lambda frame: 420 * frame, fired=True),
+    "all-at-once": Belt(jogging, hand=True, drops=True),
+    "touching": Belt(lambda frame: 30 * frame, 0.8 * BODY, 0),
 }
-
-
-def cut_out(photo: LabelledPhoto, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
-    """The disc, and the hinge from its middle if the crab shows one."""
-    truth = photo.truth
-    body, hinges = truth.boxes[truth.labels != "tail"][0], truth.points[truth.labels == "tail", :1].reshape(-1, 2)
-    matrix = affine(rotation(rng.uniform(0, 360)) * BODY / sides(body).max(), centres(body), np.full(2, DISC / 2))
-    disc = warp(cv2.blur(read_photo(photo.path).pixels, (3, 3)), matrix, DISC, DISC)
-    return disc, transform(hinges[0], matrix) - DISC / 2 if len(hinges) else None
-
-
-def frames(belt: Belt, discs: Sequence[np.ndarray], places: np.ndarray, rng: np.random.Generator) -> Iterator[Frame]:
-    ground, seconds = np.tile(draw_belt(WIDTH, HEIGHT, rng), (1, 3, 1)), 0.0
-    for index in range(10_000):
-        if (travel := round(belt.travel(index))) + places[-1, 0] > WIDTH + DISC:
-            return
-        start = 0 if belt.pitch > WIDTH else -travel % WIDTH
-        canvas = ground[:, start : start + WIDTH + 2 * DISC].copy()
-        for disc, (x, y) in zip(discs, places.astype(int) + np.array([travel + DISC // 2, -DISC // 2]), strict=True):
-            if 0 <= x <= WIDTH + DISC and index % 38 >= belt.swap_frames:
-                canvas[y : y + DISC, x : x + DISC][_DISC] = disc[_DISC]
-        if belt.hand and index % 45 > 25:  # against the belt
-            x = WIDTH + 2 * DISC - 70 * (index % 45 - 25)
-            cv2.ellipse(canvas, (x, HEIGHT // 3), (190, HEIGHT), 8, 0, 360, (214, 160, 130), -1)
-        seconds += rng.uniform(0.5, 60) if belt.fired else 1 / FPS
-        yield Frame(index, seconds, seconds, np.ascontiguousarray(canvas[:, DISC:-DISC]))
+ENCODERS = {"picture": None, "encoder": {"mm_per_count": MM_A_PIXEL / COUNTS_A_PIXEL}}
+FIGURES = "picked {picked} of {undersides}, wrong {wrong}, twice {twice}, covered {covered}; "
+FIGURES += "of {crabs}, no result {none}, several {several}"
 
 
 def run(
-    belt: Belt, photos: Sequence[LabelledPhoto], detector: crabsight.Detector, rng: np.random.Generator
-) -> Counter[str]:
-    discs, hinges = zip(
-        *(cut_out(photos[at], rng) for at in rng.choice(len(photos), CRABS, replace=False)), strict=True
+    belt: Belt, photos: Sequence[LabelledPhoto], detector: crabsight.Detector, seed: int
+) -> dict[str, Counter[str]]:
+    crabs, places = load(belt, photos, CRABS, rng := np.random.default_rng(seed))
+    fired, calibration = (
+        {"triggered": True, "tcp_port": 0} if belt.fired else {},
+        flat_calibration(belt.size, MM_A_PIXEL),
     )
-    places = np.column_stack(
-        [-DISC - belt.pitch * np.arange(CRABS), HEIGHT / 2 + rng.uniform(-belt.spread, belt.spread, CRABS)]
-    )
-    settings = load_settings(None, **{"triggered": True, "tcp_port": 0} if belt.fired else {})
-    decider, decisions = Decider(detector.info, settings, flat_calibration((WIDTH, HEIGHT), 1)), []
-    for frame in frames(belt, discs, places, rng):
-        decisions += decider.see(frame, detector(frame.pixels, WEAK_SHARE * detector.info.threshold), demand=belt.fired)
-    statuses, counts = (
-        [Counter() for _ in discs],
-        Counter(crabs=CRABS, undersides=sum(hinge is not None for hinge in hinges)),
-    )
-    for result in (decision.result for decision in decisions + decider.stop(fault=False)):
-        offsets = np.subtract(result["pixel"], (belt.travel(result["frame"]), 0)) - places
-        at = np.hypot(*offsets.T).argmin()
+    deciders = {
+        name: Decider(detector.info, load_settings(None, encoder=encoder, **fired), calibration, detector.body_span)
+        for name, encoder in ENCODERS.items()
+    }
+    decisions = {name: [] for name in deciders}
+    for frame in frames(belt, crabs, places, rng):
+        for name, decider in deciders.items():
+            decisions[name] += decider.see(frame, *decider.look(frame, detector)) + (
+                decider.answer() if belt.fired else []
+            )
+    return {name: count(belt, crabs, places, own + deciders[name].stop(fault=False)) for name, own in decisions.items()}
+
+
+def count(belt: Belt, crabs: Sequence[Cutout], places: np.ndarray, decisions: Sequence[Decision]) -> Counter[str]:
+    covered = [is_covered(at, crabs, places) for at in range(len(crabs))]
+    undersides = sum(crab.hinge is not None and not hidden for crab, hidden in zip(crabs, covered, strict=True))
+    statuses, counts = [Counter() for _ in crabs], Counter(crabs=len(crabs), undersides=undersides)
+    for decision in decisions:
+        result, now = decision.result, places + np.array([belt.travel(decision.frame.index), 0])
+        at = np.hypot(*(centres(decision.box) - now).T).argmin()
         statuses[at][result["status"]] += 1
         if result["status"] == "pick":
-            counts["wrong"] += hinges[at] is None or bool(np.hypot(*(offsets[at] - hinges[at])) > 0.15 * BODY)
+            is_wrong = crabs[at].hinge is None or np.hypot(*(now[at] + crabs[at].hinge - result["pixel"])) > 0.15 * BODY
+            counts.update(wrong=int(is_wrong), covered=covered[at])
     for own in statuses:
         counts.update(picked=own["pick"] > 0, twice=own["pick"] > 1, none=not own.total(), several=own.total() > 1)
     return counts
 
 
+def is_covered(at: int, crabs: Sequence[Cutout], places: np.ndarray) -> bool:
+    """Whether the next crab lies on its hinge."""
+    if crabs[at].hinge is None or at + 1 == len(crabs):
+        return False
+    x, y = (places[at] + crabs[at].hinge - places[at + 1] + DISC / 2).astype(int)
+    return bool(0 <= x < DISC and 0 <= y < DISC and crabs[at + 1].body[y, x])
+
+
+def width_spreads(photos: Sequence[LabelledPhoto], detector: crabsight.Detector) -> list[float]:
+    """For each crab, the range of its width over eight angles, in percent of the mean."""
+    spreads, belt = [], Belt(lambda frame: 2000 * frame + STATION, is_station=True)
+    for photo in photos:
+        widths = []
+        for degrees in np.arange(8) * 22.5 + 7:
+            frame = next(frames(belt, [cut_out(photo, degrees)], np.array([[-DISC, 270]]), np.random.default_rng(0)))
+            found = detector(frame.pixels)
+            for box in found.boxes[found.labels != "tail"][:1]:
+                widths.append(np.hypot(*np.subtract(*detector.body_span(frame.pixels, box))))
+        spreads.append(100 * np.ptp(widths) / np.mean(widths))
+    return spreads
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("photos", type=Path)
-    parser.add_argument("belts", nargs="*", default=BELTS)
+    parser.add_argument("belts", nargs="*", default=[*BELTS, "width"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--model")
     arguments = parser.parse_args()
-    photos = [
-        photo for photo in crabsight.read_dataset(arguments.photos).photos if (photo.truth.labels != "tail").sum() == 1
-    ]
-    detector = crabsight.Detector(arguments.model)
+    photos, detector = single_crabs(arguments.photos), crabsight.Detector(arguments.model, threads=1)
     for name in arguments.belts:
-        counts = Counter()
-        for seed in range(arguments.seeds):
-            counts.update(run(BELTS[name], photos, detector, np.random.default_rng(seed)))
-        figures = "picked {picked} of {undersides}, wrong {wrong}, twice {twice}; "
-        figures += "of {crabs}, no result {none}, several {several}"
-        print(f"{name:15} {figures.format_map(counts)}", flush=True)
+        if name == "width":
+            spreads = np.array(width_spreads(photos[:: max(1, len(photos) // 70)], detector))
+            figures = "median {:.1f} %, 95th percentile {:.1f} %, worst {:.1f} %".format(
+                *np.percentile(spreads, [50, 95, 100])
+            )
+            print(f"width over eight angles: {figures}; {(spreads <= 4).sum()} of {len(spreads)} within 4 %")
+            continue
+        runs = [run(BELTS[name], photos, detector, seed) for seed in range(arguments.seeds)]
+        for way in ENCODERS:
+            print(f"{name:15}{way:8} {FIGURES.format_map(sum((own[way] for own in runs), Counter()))}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,35 +1,37 @@
 """A line on a real RTSP camera, broker and PLC, each of which is killed and restarted in turn. Linux only.
 
-usage: python benchmarks/line_soak.py WORK_FOLDER [--frames 200000]
+usage: python benchmarks/line_soak.py PHOTOS WORK_FOLDER [--frames 200000]
 
 It needs the same Debian packages as the tests. Frames are small and fast, so that the soak ends in minutes.
+The film is a loop of cut-out crabs on a belt that jogs back, under a passing hand.
 """
 
 import argparse
 import json
+import sqlite3
 import sys
 import time
 from collections import Counter
-from contextlib import ExitStack
-from dataclasses import replace
-from itertools import cycle, islice, pairwise
+from contextlib import ExitStack, closing
+from itertools import cycle
 from pathlib import Path
 
 import cv2
 import numpy as np
+from cutout_belts import BODY, Belt, frames, jogging, load, single_crabs
 
+import crabsight
 from crabsight.conveyor.demo import flat_calibration
 from crabsight.conveyor.monitor import read_status
 from crabsight.core.files import write_file
 from crabsight.core.photos import encode_jpeg
-from crabsight.simulation.videos import adults, along_belt, belt_frames
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from peers import broker, crabsight_process, free_port, rtsp_camera
 
-SIZE, FPS = (320, 240), 250
+SIZE, FPS, CRABS = (480, 270), 150, 8
 UP, DOWN = 35, 5  # seconds between kills, and until the restart
-FAULTS = {"camera": "no picture", "broker": "broker cannot be reached", "plc": "PLC has stopped"}
+FAULTS = {"camera": "no picture", "broker": "broker cannot be reached", "plc": "PLC is not polling"}
 
 
 def resident_mebibytes(pid: int) -> float:
@@ -40,15 +42,20 @@ def resident_mebibytes(pid: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("photos", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--frames", type=int, default=200_000)
     arguments = parser.parse_args()
     work, rng = arguments.work, np.random.default_rng(0)
     work.mkdir(parents=True)
-    # One crab in view at a time, each heading another way than the last, so that a repeated pick shows.
-    crabs = [replace(crab, width=230 + 45 * at, shell_up=False) for at, crab in enumerate(islice(adults(rng), 4))]
-    for index, frame in enumerate(belt_frames(along_belt(crabs, 6, rng), 20, rng)):
-        write_file(work / f"frames/{index}.jpg", encode_jpeg(cv2.resize(frame, SIZE, interpolation=cv2.INTER_AREA)))
+    belt = Belt(jogging, hand=True)
+    undersides = [photo for photo in single_crabs(arguments.photos) if "tail" in photo.truth.labels]
+    crabs, places = load(belt, undersides, CRABS, rng)
+    places[:, 1] = np.linspace(110, 430, CRABS)
+    for frame in frames(belt, crabs, places, rng):
+        small = cv2.resize(frame.pixels, SIZE, interpolation=cv2.INTER_AREA)
+        write_file(work / f"frames/{frame.index}.jpg", encode_jpeg(small))
+    loop_seconds = (frame.index + 1) / FPS
     flat_calibration(SIZE, 1).save(work / "flat.json")
     camera, mqtt, modbus = free_port(), free_port(), free_port()
     peers = {
@@ -58,7 +65,16 @@ def main() -> None:
     }
     source = f"rtsp://line:s3cret@127.0.0.1:{camera}/belt"
     options = ["--calibration", work / "flat.json", "--json", work / "line.jsonl", "--monitor", work]
-    options += ["--modbus-port", modbus, "--mqtt", f"mqtt://127.0.0.1:{mqtt}", "--keep", work / "kept"]
+    options += [
+        "--trace",
+        work / "trace.sqlite",
+        "--modbus-port",
+        modbus,
+        "--mqtt",
+        f"mqtt://127.0.0.1:{mqtt}",
+        "--keep",
+        work / "kept",
+    ]
     kills, memory = Counter(), []
     with ExitStack() as stack:
         running = {name: stack.enter_context(start()) for name, start in peers.items()}
@@ -83,15 +99,25 @@ def main() -> None:
         if result["status"] == "pick"
     ]
     read = [json.loads(text) for text in (work / "plc.log").read_bytes().splitlines() if text.startswith(b"{")]
-    # The same crab comes round again only after the other three, or after the camera has started its film afresh.
+    # A crab is known by its hinge's place across the belt and its heading. It comes round again with the film.
     repeats = sum(
-        abs(a["heading_deg"] - b["heading_deg"]) < 20 and b["clock"] - a["clock"] < 1 for a, b in pairwise(picks)
+        abs(earlier["y_mm"] - later["y_mm"]) < BODY / 30
+        and abs((earlier["heading_deg"] - later["heading_deg"] + 180) % 360 - 180) < 10
+        and abs(later["clock"] - earlier["clock"]) < loop_seconds / 2
+        for at, later in enumerate(picks)
+        for earlier in picks[max(0, at - CRABS) : at]
     )
     oldest = max(result["age_ms"] for result in read if result["status"] == "pick")
-    print(f"{len(picks)} picks, {repeats} of them of the crab just picked; counts {status['counts']}")
+    print(f"{len(picks)} picks, {repeats} of them of a crab just picked; counts {status['counts']}")
     twice = len(read) - len({result["id"] for result in read})
     print(f"The PLC read {len(read)} results, {twice} of them twice; the oldest pick was {oldest} ms old")
-    print(f"Password in the log: {'s3cret' in log}")
+    with closing(sqlite3.connect(work / "trace.sqlite")) as trace:
+        traced = {row[0] for row in trace.execute("SELECT id FROM results")}
+    lacking = {result["id"] for result in read} - traced
+    print(f"After the kill, the trace lacks {len(lacking)} of the results that were read")
+    print(crabsight.replay(work / "trace.sqlite", out=work / "replay.html")["deliveries"])
+    has_password = any(b"s3cret" in path.read_bytes() for path in [work / "line.log", *work.glob("trace*")])
+    print(f"Password in the log or the trace: {has_password}")
 
 
 if __name__ == "__main__":

@@ -1,25 +1,40 @@
-"""A line's rate from memory, and the time from a frame in hand until a Modbus client has its result.
+"""A line's rate with its trace on, and the time from a frame in hand until a Modbus client has its result.
 
-usage: python benchmarks/line_speed.py
+usage: python benchmarks/line_speed.py PHOTOS
 
-The client is another process that polls every millisecond, so its own delay is in the figure.
+Frames are 1280x960, with one cut-out crab in view and with twelve. The client is another process that polls every
+millisecond, so its own delay is in the figure.
 """
 
+import argparse
 import multiprocessing
+import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import numpy as np
+from cutout_belts import DISC, MM_A_PIXEL, Belt, frames, load, single_crabs
 
 import crabsight
 from crabsight.conveyor.demo import flat_calibration
 from crabsight.conveyor.line import Line
 from crabsight.conveyor.settings import load_settings
 from crabsight.conveyor.sources.video import played
-from crabsight.simulation.videos import SIZE, adults, along_belt, belt_frames
 
-FPS, PACED_FRAMES, FREE_FRAMES = 100, 4000, 3000
+SIZE, FPS, FRAMES = (1280, 960), 100, 3000
+SPEED, LOOP = 8, 4800  # pixels a frame, which is 0.4 m/s, and until the same crabs come again
+
+
+def belt_loop(photos: Path, in_view: int) -> list[np.ndarray]:
+    pitch, rng = min(LOOP / 3, 1320 / in_view), np.random.default_rng(0)
+    belt = Belt(lambda frame: SPEED * frame + LOOP, pitch, 0, size=SIZE)
+    crabs, places = load(belt, single_crabs(photos), count := round(LOOP / pitch), rng)
+    places[:, 1] = np.resize([480, 800, 160, 640, 320], count)
+    thrice = np.vstack([places + np.array([DISC + SIZE[0], 0]) - (shift, 0) for shift in (0, LOOP, 2 * LOOP)])
+    return [frame.pixels for frame in islice(frames(belt, crabs * 3, thrice, rng), LOOP // SPEED)]
 
 
 def poll(pipe: Connection) -> None:
@@ -33,31 +48,45 @@ def poll(pipe: Connection) -> None:
     return None
 
 
-def main() -> None:
-    rng, calibration = np.random.default_rng(0), flat_calibration(SIZE, 0.25)
-    loop = list(belt_frames(along_belt(islice(adults(rng), 12), 2.2, rng), 80, rng))
+def timed(loop: Sequence[np.ndarray]) -> Iterator[tuple[float, np.ndarray]]:
+    return ((index / FPS, frame) for index, frame in enumerate(islice(cycle(loop), FRAMES)))
+
+
+def measure(loop: Sequence[np.ndarray], folder: Path) -> None:
+    calibration = flat_calibration(SIZE, MM_A_PIXEL)
+    line, start = Line(load_settings(None, trace=folder / "free.sqlite"), calibration), time.perf_counter()
+    count = sum(1 for _ in line.run(played(timed(loop), paced=False)))
+    print(f"  {FRAMES / (time.perf_counter() - start):.0f} frames a second from memory, with {count} results")
+
     ours, theirs = multiprocessing.Pipe()
     multiprocessing.get_context("spawn").Process(target=poll, args=[theirs]).start()
-
-    def frames(count: int, *, paced: bool) -> object:
-        return played(((index / FPS, frame) for index, frame in enumerate(islice(cycle(loop), count))), paced=paced)
 
     def start_client(ports: dict[str, int]) -> None:
         ours.send(ports["modbus_port"])
         time.sleep(3)
 
-    results = list(
-        Line(load_settings(None, modbus_port=0), calibration).run(frames(PACED_FRAMES, paced=True), start_client)
-    )
+    line = Line(load_settings(None, modbus_port=0, trace=folder / "paced.sqlite"), calibration)
+    results = list(line.run(played(timed(loop), paced=True), start_client))
     ours.send("stop")
     read = ours.recv()
-    delays = [1000 * (read[result["id"]] - result["clock"]) for result in results if result["id"] in read]
-    median, slow = np.percentile(delays, [50, 99])
-    print(f"{len(delays)} of {len(results)} results read: median {median:.1f} ms, 99th percentile {slow:.1f} ms")
+    delays = {result["id"]: 1000 * (read[result["id"]] - result["clock"]) for result in results if result["id"] in read}
+    # The crabs of the first frame all fall due together.
+    first = [delays.pop(result["id"]) for result in results if result["frame"] < 10 and result["status"] != "unsure"]
+    steady = [delays[result["id"]] for result in results if result["frame"] >= 10 and result["id"] in delays]
+    median, slow = np.percentile(steady, [50, 99])
+    print(f"  {len(read)} of {len(results)} results read: median {median:.1f} ms, 99th percentile {slow:.1f} ms")
+    print(f"  {len(first)} in view at the start: the last after {max(first, default=0):.0f} ms")
 
-    line, start = Line(load_settings(None), calibration), time.perf_counter()
-    count = sum(1 for _ in line.run(frames(FREE_FRAMES, paced=False)))
-    print(f"{FREE_FRAMES / (time.perf_counter() - start):.0f} frames a second from memory, with {count} crabs")
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("photos", type=Path)
+    photos = parser.parse_args().photos
+    for in_view in (1, 12):
+        loop, detector = belt_loop(photos, in_view), crabsight.Detector()
+        print(f"{np.mean([(detector(frame).labels != 'tail').sum() for frame in loop[::10]]):.1f} crabs found a frame:")
+        with tempfile.TemporaryDirectory() as folder:
+            measure(loop, Path(folder))
 
 
 if __name__ == "__main__":

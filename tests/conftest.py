@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -13,6 +14,7 @@ from crabsight.simulation.scenes import write_scenes
 from crabsight.simulation.videos import SIZE
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # two test processes share the cores
+os.environ["XDG_DATA_HOME"] = (_data_home := TemporaryDirectory()).name  # for lines' traces
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

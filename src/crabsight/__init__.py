@@ -12,8 +12,10 @@ os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1", HF_H
 if TYPE_CHECKING:
     from crabsight.calibration.calibrate import calibrate
     from crabsight.calibration.mapping import Calibration
-    from crabsight.conveyor.line import line
+    from crabsight.conveyor.acceptance.accept import accept
     from crabsight.conveyor.protocols.plc import simulate_plc
+    from crabsight.conveyor.replay import replay
+    from crabsight.conveyor.run import line
     from crabsight.core.detections import Detection, Detections
     from crabsight.core.drawing import annotate
     from crabsight.core.errors import CrabsightError
@@ -45,6 +47,7 @@ __all__ = [
     "Detector",
     "Reading",
     "Tracker",
+    "accept",
     "annotate",
     "bench",
     "calibrate",
@@ -60,6 +63,7 @@ __all__ = [
     "list_models",
     "prune",
     "read_dataset",
+    "replay",
     "serve",
     "simulate_plc",
     "split_data",
@@ -78,6 +82,7 @@ _HOMES = {
     "Detector": "runtime.detector",
     "Reading": "data.reader",
     "Tracker": "runtime.tracking",
+    "accept": "conveyor.acceptance.accept",
     "annotate": "core.drawing",
     "bench": "evaluation.bench",
     "calibrate": "calibration.calibrate",
@@ -89,10 +94,11 @@ _HOMES = {
     "export": "exporting.export",
     "extend_labels": "labelling.extend",
     "label": "labelling.propose",
-    "line": "conveyor.line",
+    "line": "conveyor.run",
     "list_models": "models.families",
     "prune": "pruning.prune",
     "read_dataset": "data.reader",
+    "replay": "conveyor.replay",
     "serve": "web.serve",
     "simulate_plc": "conveyor.protocols.plc",
     "split_data": "data.split",

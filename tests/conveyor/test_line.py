@@ -3,10 +3,11 @@ import os
 import time
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
+from belts import BODIES, GATES, TAIL, animals_picked, crab_at, decide, passing, queue
 from helpers import detections
 
 import crabsight
@@ -18,18 +19,14 @@ from crabsight.conveyor.settings import load_settings
 from crabsight.conveyor.sources.folder import WatchedFolder
 from crabsight.conveyor.sources.interface import Fault, Frame, SourceOptions
 from crabsight.conveyor.sources.opencv_camera import without_secrets
-from crabsight.core.classes import ObjectClass, class_from_name
+from crabsight.core.classes import ObjectClass
 from crabsight.core.files import write_file
-from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.core.photos import encode_jpeg
-from crabsight.runtime.model_info import ModelInfo, PreprocessConfig
-from crabsight.simulation.crab import draw_crab
+from crabsight.simulation.crab import DrawnCrab, draw_crab
+from crabsight.simulation.scenes import draw_scene
 from crabsight.simulation.videos import SIZE, adults, along_belt, belt_frames, write_video
 
 SPEED = 60
-BODIES = tuple(map(class_from_name, ("back", "female", "male")))
-TAIL = ObjectClass("tail", "part", points=TAIL_POINTS)
-GATES = {"female": {"gate": 1, "at_mm": 900}, "male": {"gate": 2, "at_mm": 1200}, "back": {"gate": 0, "at_mm": 900}}
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +44,8 @@ def test_a_belt_video_gives_one_result_a_crab_where_it_was_in_that_frame(command
         (at, "flip" if crab.shell_up else "pick") for at, crab in enumerate(crabs, 1)
     ]
     for result, crab in zip(results, crabs, strict=True):
-        body, *tail = draw_crab(np.zeros((1, 1, 3), np.uint8), replace(crab, x=crab.x + SPEED * result["frame"]), 0)
-        assert result["size_mm"] == pytest.approx(np.diff(body.outline, axis=0).mean() / 4, rel=0.1)
+        _, *tail = draw_crab(np.zeros((1, 1, 3), np.uint8), replace(crab, x=crab.x + SPEED * result["frame"]), 0)
+        assert result["size_mm"] == pytest.approx(crab.width / 4, rel=0.1)
         if tail:
             assert (result["x_mm"], result["y_mm"]) == pytest.approx(np.divide(tail[0].points["hinge"], 4), abs=3)
             assert abs((result["heading_deg"] - crab.heading + 180) % 360 - 180) < 8
@@ -68,49 +65,6 @@ def test_crabs_of_a_size_that_the_model_never_saw_are_mentioned(detector, caplog
             health.check_sizes(detections(("female", [30, 30, 30 + side, 30 + side])), np.array(SIZE))
         assert health.status()["odd_size"] == expected
     assert "smaller than any that the model trained on" in caplog.text
-
-
-def crab_at(x, label="female", tail=True, turned=False, y=400, animal=0):
-    points = [[x, y + 90], [x, y]]
-    rows = [
-        (label, np.clip([x - 100, y - 100, x + 100, y + 100], 0, [*SIZE, *SIZE]), 0.9, np.full((2, 2), np.nan), animal)
-    ] * (label is not None)
-    return rows + [("tail", [x - 40, y, x + 40, y + 90], 0.9, points[::-1] if turned else points)] * (
-        tail and 50 < x < 1230
-    )
-
-
-def painted(rows):
-    """Each body's box is filled with its animal's own pattern."""
-    pixels = np.zeros((*SIZE[::-1], 3), np.uint8)
-    for _, (x0, y0, x1, y1), _, _, animal in (row for row in rows if len(row) == 5):
-        pattern = np.random.default_rng(animal).integers(256, size=(10, 10, 3), dtype=np.uint8)
-        pixels[y0:y1, x0:x1] = cv2.resize(pattern, (200, 200))[: y1 - y0, : x1 - x0]
-    return pixels
-
-
-def decide(frames, classes=(*BODIES, TAIL), area=None, interval=1 / 25, pause=0, **settings):
-    """`frames` holds detections, or None where the camera fails. It pauses before the 20th."""
-    calibration = flat_calibration(SIZE, 0.25)
-    calibration = calibration if area is None else replace(calibration, area=np.array(area))
-    decider = Decider(
-        ModelInfo(classes, PreprocessConfig(192, 192, (16,))), load_settings(None, **settings), calibration
-    )
-    decisions = []
-    for index, rows in enumerate(frames):
-        if rows is None:
-            decisions += decider.stop(fault=True)
-        else:
-            frame = Frame(index, index * interval + pause * (index >= 20), 0, painted(rows))
-            decisions += decider.see(frame, detections(*(row[:4] for row in rows)), demand="triggered" in settings)
-    return [decision.result for decision in decisions + decider.stop(fault=False)]
-
-
-def passing(**options):
-    return [
-        crab_at(x, **{name: value(x) if callable(value) else value for name, value in options.items()})
-        for x in range(-60, 1360, 40)
-    ]
 
 
 @pytest.mark.parametrize(
@@ -141,19 +95,6 @@ def passing(**options):
 def test_each_crab_gets_exactly_one_result(frames, status, reason):
     (result,) = decide(frames)
     assert (result["status"], result["reason"], result["x_mm"] is None) == (status, reason, status == "unsure")
-
-
-def queue(travels, pitch=500, count=4):
-    """Crabs 0 to `count`, on a belt that has moved by each of `travels`. Each has a place of its own across it."""
-    places = [[(travel - pitch * animal, animal) for animal in range(count)] for travel in travels]
-    return [
-        [row for x, animal in own if -90 < x < 1370 for row in crab_at(x, y=400 + animal, animal=animal)]
-        for own in places
-    ]
-
-
-def animals_picked(results):
-    return [round(result["pixel"][1]) - 490 if result["status"] == "pick" else result["reason"] for result in results]
 
 
 @pytest.mark.parametrize(
@@ -257,6 +198,12 @@ def test_sorting_gives_a_gate_and_the_time_until_the_crab_reaches_it():
         ("[sorting]\nbelt_speed = 0\ngates = {}", "setting sorting.belt_speed"),
         ("[sorting]\nbelt_speed = 9\ngates.male = {gate = 1, at_mm = 5}", "'back' has no gate"),
         ('[sorting]\nbelt_speed = 9\ngates."公" = {gate = 1, at_mm = 5}', "no class '公'"),
+        ("source = \u201c0\u201d", "as plain English punctuation"),
+        ('source = "0"\n[encoder]\nmm_per_count = 0.1', "an encoder needs a modbus_port"),
+        ('source = "0"\n[camera]\ngain_db = 3', "genicam:SERIAL"),
+        ("[sorting]\ngates = {}", "needs a belt_speed, or an encoder"),
+        ("[sorting]\nbelt_speed = 9\ngates.male = [{gate = 1, at_mm = 5, from_mm = 9}]", "bands of male"),
+        ('mqtt = "mqtts://a"\nmqtt_ca = "line.toml"', "a PEM file"),
         ('source = "nothing.mp4"', "no such video"),
         ('source = "."\nkeep = "kept"', "keep lies in the watched folder"),
         ('source = "."\nhost = "0.0.0.0"\ntcp_port = 0', "name the model"),
@@ -370,3 +317,56 @@ def test_a_second_class_of_part_does_not_stop_picking():
     frames = [[*rows, ("mouth", np.tile(rows[0][1][:2], 2) + np.array([20, 5, 50, 25]), 0.9)] for rows in passing()]
     (result,) = decide(frames, (*BODIES, TAIL, ObjectClass("mouth", "part")))
     assert result["status"] == "pick"
+
+
+def test_a_crab_is_not_taken_for_the_next_one_that_is_coming_in():
+    frames = queue(range(0, 1700, 40), pitch=160, count=2)
+    frames[5] = [row for row in frames[5] if row[4:] == (1,)]  # the first goes unseen just as the second shows
+    assert [result["frame"] > 8 for result in decide(frames)] == [True, True]
+
+
+def test_crabs_that_have_had_their_result_are_followed_without_being_read():
+    rng, detector = np.random.default_rng(1), crabsight.Detector()
+    crabs = [
+        replace(crab, width=130, x=-150 - 130 * at, y=160 + 210 * (at % 4))
+        for at, crab in enumerate(islice(adults(rng), 12))
+    ]
+    decider = Decider(detector.info, load_settings(None), flat_calibration(SIZE, 0.25), detector.body_span)
+    results, most_held = [], 0
+    for index, pixels in enumerate(belt_frames(crabs, 30, rng)):
+        found, held = decider.look(frame := Frame(index, index / 25, 0, pixels), detector)
+        results += [decision.result["status"] for decision in decider.see(frame, found, held)]
+        most_held = max(most_held, len(held))
+    assert sorted(results) == sorted("flip" if crab.shell_up else "pick" for crab in crabs)
+    assert most_held >= 5
+
+
+@pytest.mark.parametrize("model", ["bundled", Path(__file__).parents[1] / "stored/format-2/run/model.onnx"])
+def test_a_crabs_width_does_not_depend_on_its_angle(model):
+    photos = [
+        draw_scene([DrawnCrab(320, 240, 200, heading, "male", seed=1)], 640, 480, np.random.default_rng(0))[0]
+        for heading in (0, 25, 45, 110)
+    ]
+    calibration = flat_calibration((640, 480), 1)
+    widths = [next(crabsight.line([photo] * 9, calibration=calibration, model=model))["size_mm"] for photo in photos]
+    assert widths == pytest.approx([200] * 4, rel=0.12)
+    assert np.ptp(widths) < (8 if model == "bundled" else 16)
+
+
+def test_frames_from_a_program_bring_their_own_times_and_may_share_a_buffer(calibration):
+    photo, buffer = (
+        draw_scene([DrawnCrab(640, 480, 300, 0, "male")], *SIZE, np.random.default_rng(0))[0],
+        np.empty((960, 1280, 3), np.uint8),
+    )
+
+    def camera(interval):
+        for index in range(30):
+            buffer[:] = photo if index < 4 else 90
+            yield index * interval, buffer
+
+    # The crab vanishes before its frames suffice. Only at the slow rate is it too old to pick by the end.
+    for interval, status in ((0.01, "pick"), (0.2, "unsure")):
+        (result,) = crabsight.line(camera(interval), calibration=calibration)
+        assert (result["status"], result["size_mm"]) == (status, pytest.approx(75, rel=0.1))
+    with pytest.raises(crabsight.CrabsightError, match="Frame 1: its time is before"):
+        list(crabsight.line([(2.0, photo), (1.0, photo)], calibration=calibration))

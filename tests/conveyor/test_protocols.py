@@ -1,3 +1,4 @@
+import getpass
 import json
 import re
 import signal
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from peers import broker, crabsight_process, eventually, free_port, program, rtsp_camera
+from peers import broker, crabsight_process, eventually, free_port, program, rtsp_camera, running
 from pymodbus.client import ModbusTcpClient
 
 import crabsight
@@ -53,7 +54,7 @@ def plc_at(port):
 
 
 def read(plc):
-    return registers.decode(plc.read_holding_registers(10, count=30).registers)
+    return registers.decode(plc.read_holding_registers(10, count=36).registers)
 
 
 @contextmanager
@@ -235,3 +236,40 @@ def test_a_slow_consumer_gets_the_newest_frame_and_can_count_the_drops(tmp_path)
     assert len(seen) == 4
     assert all(later - earlier > 5 for (earlier, _), (later, _) in pairwise(seen))
     assert max(age for _, age in seen) < 0.5
+
+
+@pytest.mark.parametrize(("order", "words"), [("high-first", [0x8000, 5]), ("low-first", [5, 0x8000])])
+def test_an_encoders_count_comes_in_by_either_protocol_and_goes_out_with_results(order, words):
+    with (
+        gateway(word_order=order, encoder={"mm_per_count": 0.1}) as link,
+        plc_at(link.ports["modbus_port"]) as plc,
+        robot_at(link.ports["tcp_port"]) as ask,
+    ):
+
+        def heard():
+            return eventually(lambda: [message["encoder"] for message in link.messages() if "encoder" in message])
+
+        plc.write_register(registers.ENCODER, 9)  # half a count
+        plc.write_registers(registers.ENCODER, words)
+        assert heard() == [0x80000005]
+        time.sleep(0.01)
+        assert (ask(b"encoder,-12\n"), heard()) == (["ENCODER"], [-12])
+        link.send({"results": [pick(1, encoder=-7, gate_count=70_000, grams=123.4)]})
+        values = eventually(lambda: (values := read(plc))["id"] and values)
+        assert (values["encoder"], values["gate_count"], values["weight"]) == (-7, 70_000, 12_340)
+        assert ask(b"NEXT\n")[14:] == ["-7", "70000", "123.4"]
+
+
+@pytest.mark.parametrize(("trusted", "words"), [(False, "certificate is not trusted"), (True, "refuses the login")])
+def test_a_brokers_refusal_is_named(tmp_path, trusted, words):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    names = ["-subj", "/CN=broker", "-addext", "subjectAltName=IP:127.0.0.1"]
+    command = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", *names]
+    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    lines = [f"listener {port} 127.0.0.1", f"certfile {certificate}", f"keyfile {key}", "allow_anonymous false"]
+    write_file(tmp_path / "broker.conf", "\n".join([*lines, f"user {getpass.getuser()}", ""]))
+    with (
+        running(program("mosquitto"), "-c", tmp_path / "broker.conf", port=port),
+        gateway(mqtt=f"mqtts://127.0.0.1:{port}", mqtt_ca=certificate if trusted else None) as link,
+    ):
+        eventually(lambda: any(words in str(message.get("problems")) for message in link.messages()))

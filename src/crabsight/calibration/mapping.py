@@ -1,6 +1,7 @@
 """A calibration: a lens, a plane, and the area in which they were measured. docs/model-file.md describes its file."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,15 @@ class Calibration(Fit):
     def covers(self, pixel: Array) -> bool:
         return cv2.pointPolygonTest(self.area.astype(np.float32), pixel.tolist(), True) >= -_MARGIN * max(self.size)
 
+    def heading(self, axis: Array) -> float:
+        """Of the (2, 2) pixels from one point to another, in degrees from the robot's +x towards +y."""
+        start, end = self.to_mm(axis)
+        return math.degrees(math.atan2(*(end - start)[::-1]))
+
     def save(self, path: Path) -> None:
+        write_file(path, self.to_json())
+
+    def to_json(self) -> str:
         arrays = {
             "camera_matrix": self.lens.matrix,
             "distortion": self.lens.distortion,
@@ -64,14 +73,18 @@ class Calibration(Fit):
             "area": self.area,
         }
         stored = {"format_version": FORMAT_VERSION, "image_size": self.size, **self.measured}
-        write_file(path, json.dumps(stored | {name: array.tolist() for name, array in arrays.items()}, indent=1))
+        return json.dumps(stored | {name: array.tolist() for name, array in arrays.items()}, indent=1)
 
     @classmethod
     def load(cls, path: PathLike) -> "Calibration":
         if not (path := Path(path)).is_file():
             raise CrabsightError(f"{path}: no such calibration. Make one with `crabsight calibrate`.")
+        return cls.from_json(path.read_bytes(), path)
+
+    @classmethod
+    def from_json(cls, text: str | bytes, path: Path) -> "Calibration":
         try:
-            stored = json.loads(path.read_bytes())
+            stored = json.loads(text)
             refuse_newer(stored.pop("format_version"), FORMAT_VERSION, path)
             shapes = {"camera_matrix": (3, 3), "distortion": (5,), "plane": (3, 3), "area": (-1, 2)}
             matrix, distortion, plane, area = (

@@ -7,6 +7,7 @@ import os
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from crabsight.core.errors import CrabsightError, log
@@ -21,7 +22,8 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.errors += record.levelno >= logging.ERROR
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        print(prefix + _printable(record.getMessage()), file=sys.stderr, flush=True)
+        with suppress(OSError):  # a log on a full disk must not stop a line
+            print(prefix + _printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 def run(command: Callable[[], object]) -> int:

@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +31,12 @@ Steps = Annotated[int | None, Option(help="Train this many steps, however long t
 InputSize = Annotated[int | None, Option(help="By default, from the sizes of the objects.")]
 BatchSize = Annotated[int | None, Option(help="By default, 8 or the paper's.")]
 LearningRate = Annotated[float | None, Option(help="By default, the model's own.")]
+LineSettings = Annotated[Path | None, Option(help="The line's TOML file. Flags override it.")]
+Calibration = Annotated[Path | None, Option(help="The file that `crabsight calibrate` wrote.")]
+Target = Annotated[str | None, Option(help="hinge, or box-centre for a model without points.")]
+Squares = Annotated[str, Option(help="The board's squares, across by down.")]
+MarkerShare = Annotated[float, Option(help="A marker's side, in sides of a square.")]
+Dictionary = Annotated[str, Option(help="The board's ArUco dictionary.")]
 
 
 def listed(text: str) -> tuple[str, ...]:
@@ -50,3 +57,9 @@ def number_range(option: str, text: str) -> tuple[float, float]:
     except ValueError:
         raise CrabsightError(f"{option} is {text!r}. Give two numbers with a comma between them.") from None
     return low, high
+
+
+def size(option: str, text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"\s*([1-9]\d{0,4})\s*[xX*\u00d7]\s*([1-9]\d{0,4})\s*", text)):
+        raise CrabsightError(f"{option} is {text!r}. Give two whole numbers with an x between them.")
+    return int(match[1]), int(match[2])

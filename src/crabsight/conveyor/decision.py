@@ -1,138 +1,131 @@
 """Exactly one result for each crab, from the frames in which it shows whole."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from operator import attrgetter
 
 import numpy as np
 
 from crabsight.calibration.mapping import Calibration
+from crabsight.conveyor.cadence import Cadence
+from crabsight.conveyor.evidence import Evidence, Sighting
+from crabsight.conveyor.grading import Grader
 from crabsight.conveyor.ledger import Entry, Ledger, Passage
-from crabsight.conveyor.observation import OUTSIDE, Observation, Observer
+from crabsight.conveyor.observation import Observation, Observer
 from crabsight.conveyor.results import LineResult, result_of
 from crabsight.conveyor.settings import LineSettings
-from crabsight.conveyor.sources.interface import Frame
-from crabsight.core.arrays import Array
-from crabsight.core.detections import CLEAR_SHARE, Detections
-from crabsight.core.geometry import centres, sides
+from crabsight.conveyor.sources.interface import FIRED_PAUSE, Frame
+from crabsight.conveyor.travel import Travel
+from crabsight.conveyor.weights import WeightCurves
+from crabsight.core.arrays import Array, Pixels
+from crabsight.core.detections import Detections
+from crabsight.core.geometry import box_iou, centres, sides
 from crabsight.runtime.appearance import ALIKE, Template, describe
+from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import ModelInfo
-from crabsight.runtime.tracking import Track, Tracker, shows_whole
+from crabsight.runtime.tracking import WEAK_SHARE, Track, Tracker, shows_whole
 
 _ENOUGH = 8  # observations that agree, after which a crab need not be watched any longer
 _LONGEST_WAIT = 1.0  # seconds of doubt, after which a crab that is still in view is unsure
 _SWAP_FRAMES = 3  # out of sight, in which a crab that lies still may have been replaced
-_FIRED_PAUSE = 0.3  # seconds between a camera's frames, beyond which a triggered line takes it to be fired
-_FREE_RUN = 5  # frames without such a pause
-_SAME_HEADING = np.cos(np.radians(25))
-
-
-class _FrameObservation(NamedTuple):
-    frame: Frame
-    observation: Observation
-    found: Detections  # everything in that frame
+_SAME_CRAB = 0.5  # IoU
+_CUT = "never wholly in view"
 
 
 @dataclass(frozen=True)
 class Decision:
     result: LineResult
     frame: Frame
-    found: Detections
-
-
-@dataclass
-class _Evidence:
-    latest: _FrameObservation  # the last whole observation, or until there is one, the last of any kind
-    passage: Passage
-    usable: dict[str, _FrameObservation] = field(default_factory=dict)  # the last of each status
-    statuses: Counter[str] = field(default_factory=Counter)
-    since: float | None = None  # its first observation that counts, in seconds
-    barred: str | None = None  # why it may not be acted on, whatever it shows
-    reported: Entry | None = None
-
-    def add(self, seen: _FrameObservation) -> None:
-        frame, observation, _ = seen
-        if observation.reason != OUTSIDE or self.since is None:
-            self.latest = seen
-        if observation.reason == OUTSIDE:  # which says nothing against it: it may yet come inside
-            return
-        status, earlier = observation.status, self.usable.get("pick")
-        if status == "pick" and earlier and not _same_heading(earlier.observation, observation):
-            self.statuses["unsure"] += self.statuses.pop("pick", 0)  # one of the two is wrong
-        self.since = frame.seconds if self.since is None else self.since
-        self.usable[status] = seen
-        self.statuses[status] += 1
-
-    @property
-    def verdict(self) -> tuple[str, int]:
-        """The status that its observations agree on, and how many they are."""
-        for status, votes in self.statuses.items():
-            if status != "unsure" and votes >= CLEAR_SHARE * self.statuses.total() and not self.barred:
-                return status, votes
-        return "unsure", 0
-
-    @property
-    def doubt(self) -> str:
-        """Why it is unsure, if it is."""
-        return self.barred or self.usable.get("unsure", self.latest).observation.reason or "its frames disagree"
+    box: Array  # of its crab in that frame
+    found: Detections  # everything there
 
 
 class Decider:
-    def __init__(self, info: ModelInfo, settings: LineSettings, calibration: Calibration) -> None:
-        self.observer = Observer(info, settings, calibration)
-        self._settings, self._calibration = settings, calibration
-        self._tracker = Tracker(info.threshold, settings.forget_ms / 1000)
-        self._evidence: dict[Track, _Evidence] = {}
-        self._size = np.array(calibration.size)
-        self._ledger, self._now, self._index, self._frames = Ledger(self._size), 0.0, -2, 0
-        self._run = 0  # frames since the last pause
+    def __init__(
+        self,
+        info: ModelInfo,
+        settings: LineSettings,
+        calibration: Calibration,
+        body_span: Callable[[Pixels, Array], Array],
+    ) -> None:
+        """`body_span` is the `Detector`'s."""
+        self.observer, self.travel = Observer(info, settings, calibration), Travel(settings, calibration)
+        self.cadence = Cadence(triggered=settings.triggered)
+        self.found = Detections.of([], [], [], classes=info.classes)  # in the last frame, with the bodies that are held
+        self.veto: str | None = None  # why no crab may be acted on for now
+        self._settings, self._calibration, self._body_span = settings, calibration, body_span
+        self._grader = settings.sorting and Grader(settings, self.observer.crab_names)
+        self._weights = settings.weights and WeightCurves(settings.weights)
+        self._tracker, self._size = Tracker(info.threshold, settings.forget_ms / 1000), np.array(calibration.size)
+        self._evidence: dict[Track, Evidence] = {}
+        self._whole: list[Track] = []  # those that could be judged in the last frame
+        self._ledger, self._frames = Ledger(self._size), 0
         self._wary = 0  # frames in which a crab may be one that was in view before a fault
 
-    def see(self, frame: Frame, found: Detections, *, demand: bool = False) -> list[Decision]:
-        """The results that are due. On `demand`, every whole crab that has had none gets one now."""
+    def look(self, frame: Frame, detector: Detector) -> tuple[Detections, list[Track]]:
+        """What `see` takes. Crabs that have had their result are only held: followed, but not read again.
+
+        The one that came last is read still, to measure the belt's travel by.
+        """
+        weak, reported = WEAK_SHARE * detector.info.threshold, self._reported_in_view()
+        settled = sorted(reported, key=attrgetter("first"))[:-1]
+        if not settled or frame.fired or frame.seconds - self.cadence.seconds > FIRED_PAUSE:
+            return detector(frame.pixels, weak), []
+        expected = self._tracker.expected(settled, frame.seconds).clip(0, np.tile(self._size, 2))
+        found, are_there = detector.others(frame.pixels, weak, expected)
+        return found, [*compress(settled, are_there)]
+
+    def see(self, frame: Frame, found: Detections, held: Sequence[Track] = ()) -> list[Decision]:
+        """The results that are due without being asked for."""
         rows = np.flatnonzero(np.isin(found.labels, self.observer.crab_names))
-        crabs, size = found[rows], self._size
-        appearances, earlier = describe(frame.pixels, crabs.boxes), []
-        if self._is_fired(frame):
-            earlier = self._report(self._end_unless_carried(crabs, appearances))
-            self._ledger.keep_carried(self._frames - 1, frame.pixels, crabs.boxes)
-        owners, ended = self._tracker.step(crabs, size, frame.seconds, appearances)
-        due, self._now, self._index, self._frames = list(ended), frame.seconds, frame.index, self._frames + 1
-        for index, (track, whole) in enumerate(zip(owners, shows_whole(crabs.boxes, size).tolist(), strict=True)):
-            box = crabs.boxes[index]
-            if track is None or self._still_reported(track, box, str(crabs.labels[index])):
+        crabs, earlier = found[rows], []
+        found = self.found = self._with_held(found, held, frame)
+        every_box = found.boxes[np.isin(found.labels, self.observer.crab_names)]
+        appearances, measured = describe(frame.pixels, crabs.boxes), self.travel.expect(frame, every_box)
+        self.cadence.step(frame)
+        if self.cadence.fired:
+            earlier = self._part_from_last_frame(frame, crabs, appearances, measured)
+        owners, due = self._tracker.step(crabs, self._size, frame.seconds, appearances, measured, held)
+        self.travel.advance(self._tracker.recognised_shift, crabs.boxes)
+        self._drop_doubles()
+        self._frames, self._whole = self._frames + 1, []
+        self._ledger.show(self._frames, frame.pixels)
+        for followed, entry in self._reported_in_view().items() if held else ():
+            if followed in held:
+                entry.passage.note(self._frames, followed.box, self.travel)
+        for track, row, whole in zip(owners, rows.tolist(), shows_whole(crabs.boxes, self._size).tolist(), strict=True):
+            if track is None or self._still_reported(track, found.boxes[row], str(found.labels[row])):
                 continue
-            cut = _FrameObservation(
-                frame, Observation("unsure", box, centres(box), reason="never wholly in view"), found
-            )
-            evidence = self._evidence.setdefault(
-                track, _Evidence(cut, Passage(self._frames, centres(box), self._frames, box))
-            )
-            evidence.passage.box, evidence.passage.last_frame = box, self._frames
-            if self._wary:
-                evidence.barred = "it may have had its result before the camera's fault"
-            if whole:
-                evidence.add(_FrameObservation(frame, self.observer.observe(found, rows[index]), found))
-            elif evidence.latest.observation.reason == cut.observation.reason:
-                evidence.latest = cut
-            if frame.alone or (
-                evidence.since is not None and (whole if demand else self._is_due(track, evidence, frame, whole))
-            ):
+            evidence = self._add_sighting(track, frame, found, row, whole=whole)
+            if whole and evidence.since is not None:
+                self._whole.append(track)
+            if frame.alone or (evidence.since is not None and self._is_due(track, evidence, frame, whole)):
                 due.append(track)
-        results = earlier + self._report(due)
+        results = earlier + self._report(due + (self._whole if frame.fired and not self._settings.triggered else []))
+        if not results:  # so there is time to measure a crab, which would otherwise delay its result
+            unmeasured = [self._evidence[track] for track in self._whole if self._evidence[track].width_mm is None]
+            if unmeasured and unmeasured[0].statuses.total() > _ENOUGH / 2:
+                self._width(unmeasured[0])
         self._wary = max(0, self._wary - 1)
         if frame.alone:
             self._tracker.finish()
             self._ledger.entries.clear()
+            self._whole = []
         self._evidence = {track: self._evidence[track] for track in self._tracker.tracks if track in self._evidence}
         return results
+
+    def answer(self) -> list[Decision]:
+        """Now, for every whole crab of the last frame that has had no result."""
+        return self._report(self._whole)
 
     def stop(self, *, fault: bool) -> list[Decision]:
         """Settle the crabs in view, at the end of a video or when the camera fails.
 
         After a fault nobody knows where they are, so they are unsure, and so is any crab in view when it is over.
         """
-        ended, self._index = self._tracker.finish(), -2
+        ended, self.cadence.index, self._whole = self._tracker.finish(), -2, []
         for track in ended if fault else ():
             self._evidence[track].barred = "the camera failed"
         if fault and ended:
@@ -142,43 +135,89 @@ class Decider:
 
     def marks(self) -> list[tuple[str, Array]]:
         """The status and present box of each crab in view that has had its result."""
-        return [
-            (evidence.reported.status, track.box)
-            for track, evidence in self._evidence.items()
-            if evidence.reported and not track.misses
-        ]
+        return [(entry.status, track.box) for track, entry in self._reported_in_view().items()]
 
-    def _is_fired(self, frame: Frame) -> bool:
-        """A camera that was running freely just before has only hesitated."""
-        paused = frame.index == self._index + 1 and frame.seconds - self._now > _FIRED_PAUSE
-        ran_freely, self._run = self._run > _FREE_RUN, 0 if paused else self._run + 1
-        return self._settings.triggered and paused and not ran_freely
+    def _reported_in_view(self) -> dict[Track, Entry]:
+        return {track: own.reported for track, own in self._evidence.items() if own.reported and not track.misses}
 
-    def _end_unless_carried(self, crabs: Detections, appearances: Array) -> list[Track]:
-        """Between a fired camera's frames, only a crab that is recognised further along the belt is the same crab."""
+    def _with_held(self, found: Detections, held: Sequence[Track], frame: Frame) -> Detections:
+        """Their bodies follow the rest, as neighbours."""
+        if not held:
+            return found
+        return replace(
+            found,
+            boxes=np.vstack([found.boxes, self._tracker.expected(held, frame.seconds)]),
+            scores=np.append(found.scores, [self._evidence[track].latest.observation.score for track in held]),
+            labels=np.append(found.labels, [track.label for track in held]),
+            points=np.vstack([found.points, np.full((len(held), *found.points.shape[1:]), np.nan)]),
+            uncertain=np.append(found.uncertain, [track.unsure for track in held]),
+        )
+
+    def _drop_doubles(self) -> None:
+        """Of two tracks on one crab, that which goes unseen must not give a result of its own later."""
+        tracks = self._tracker.tracks
+        unseen = [track for track in tracks if track.misses > 1 and not self._evidence[track].reported]
+        if unseen and (seen := [track.box for track in tracks if not track.misses]):
+            overlaps = box_iou(np.array([track.box for track in unseen]), np.array(seen)).max(axis=1)
+            doubles = {*compress(unseen, overlaps > _SAME_CRAB)}
+            self._tracker.finish(but=[track for track in tracks if track not in doubles])
+
+    def _add_sighting(self, track: Track, frame: Frame, found: Detections, row: int, *, whole: bool) -> Evidence:
+        box, travel = found.boxes[row], self.travel
+        cut = Observation("unsure", box, centres(box), reason=_CUT, score=found.scores.item(row))
+        sighting = Sighting(
+            frame, self.observer.observe(found, row) if whole else cut, found, travel.total, travel.epoch
+        )
+        if track not in self._evidence:
+            passage = Passage(self._frames, centres(box), self._frames, box, travel.total, travel.epoch)
+            self._evidence[track] = Evidence(sighting, passage)
+        (evidence := self._evidence[track]).passage.note(self._frames, box, travel)
+        if self._wary:
+            evidence.barred = "it may have had its result before the camera's fault"
+        if whole:
+            evidence.add(sighting)
+        elif evidence.latest.observation.reason == _CUT:
+            evidence.latest = sighting
+        return evidence
+
+    def _part_from_last_frame(
+        self, frame: Frame, crabs: Detections, appearances: Array, measured: Array | None
+    ) -> list[Decision]:
+        """Between a fired camera's frames, only a crab that the belt has carried further is the same crab."""
         tracks, carried = self._tracker.tracks, []
+        has_moved = measured is not None and np.hypot(*measured) > 1
         for track, similarities in zip(tracks, self._tracker.similarities(appearances, len(crabs)), strict=True):
-            travels = np.hypot(*(centres(crabs.boxes[similarities > ALIKE]) - centres(track.box)).T)
-            if len(travels) and travels.min() > sides(track.box).max() / 4 and not track.misses:
-                carried.append(track)
+            offsets, body = centres(crabs.boxes) - centres(track.box), sides(track.box).max()
+            if measured is None:
+                travels = np.hypot(*offsets[similarities > ALIKE].T)
+                is_carried = len(travels) > 0 and travels.min() > body / (4 if self.cadence.paused else 20)
+            else:
+                is_carried = has_moved and (np.hypot(*(offsets - measured).T) < body / 2).any()
+            carried += [track] if is_carried and not track.misses else []
         self._tracker.finish(but=carried)
-        return [track for track in tracks if track not in carried and (track.confirmed or self._evidence[track].usable)]
+        ended = [
+            track for track in tracks if track not in carried and (track.confirmed or self._evidence[track].usable)
+        ]
+        results = self._report(ended)
+        if not has_moved:
+            self._ledger.keep_carried(self._frames - 1, frame.pixels, crabs.boxes)
+        return results
 
     def _still_reported(self, track: Track, box: Array, label: str) -> bool:
         """If the track's crab has had its result, note where it is. One that may have been replaced starts afresh."""
         if not (known := track in self._evidence and self._evidence[track].reported):
             return False
         passage = known.passage
-        was_hidden = self._frames - passage.last_frame > _SWAP_FRAMES
-        is_still = passage.is_at(centres(box)) or self._tracker.speed < sides(box).max() / 2
-        if was_hidden and is_still and not passage.was_leaving(self._size):
-            del self._evidence[track]
-            track.votes, track.doubt = defaultdict(float, {label: 1.0}), 0
-            return False
-        passage.box, passage.last_frame = box, self._frames
+        if self._frames - passage.last_frame > _SWAP_FRAMES:
+            is_still = passage.is_at(centres(box)) or self._tracker.speed < sides(box).max() / 2
+            if is_still and not passage.was_leaving(self._size):
+                del self._evidence[track]
+                track.start_afresh(label)
+                return False
+        passage.note(self._frames, box, self.travel)
         return True
 
-    def _is_due(self, track: Track, evidence: _Evidence, frame: Frame, whole: bool) -> bool:
+    def _is_due(self, track: Track, evidence: Evidence, frame: Frame, whole: bool) -> bool:
         if self._settings.triggered or not track.confirmed:
             return False
         (status, votes), waited = evidence.verdict, frame.seconds - (evidence.since or 0)
@@ -186,7 +225,7 @@ class Decider:
         settled = votes >= _ENOUGH and fresh and not (status == "sort" and track.unsure)
         # A crab that is still coming in can look whole for a frame or two.
         place = centres(track.box)
-        leaving = not whole and (place - np.divide(self._calibration.size, 2)) @ (place - track.entry) > 0
+        leaving = not whole and (place - self._size / 2) @ (place - track.entry) > 0
         return settled or leaving or (waited > _LONGEST_WAIT and evidence.statuses.total() > 2 * _ENOUGH)
 
     def _report(self, tracks: list[Track]) -> list[Decision]:
@@ -195,9 +234,10 @@ class Decider:
             if (evidence := self._evidence[track]).reported:
                 continue
             pixels, box = evidence.latest.frame.pixels, evidence.latest.observation.box
-            evidence.reported, doubtful = self._ledger.look_up(pixels, box, evidence.passage)
+            evidence.reported, doubtful = self._ledger.look_up(pixels, box, evidence.as_last_whole)
             if evidence.reported:
-                evidence.reported.passage = evidence.passage
+                if evidence.passage.last_frame > evidence.reported.passage.last_frame:
+                    evidence.reported.passage = evidence.passage
                 continue
             evidence.barred = "it may have had its result" if doubtful else evidence.barred
             results.append(decision := self._decide(track, evidence))
@@ -205,24 +245,37 @@ class Decider:
             self._ledger.entries.append(evidence.reported)
         return results
 
-    def _decide(self, track: Track, evidence: _Evidence) -> Decision:
+    def _decide(self, track: Track, evidence: Evidence) -> Decision:
         status, doubt = evidence.verdict[0], evidence.doubt
-        if status == "sort" and track.unsure:
-            status = "unsure"
-        elif status == "pick" and 1000 * (self._now - evidence.usable[status].frame.seconds) > self._settings.expire_ms:
-            status, doubt = "unsure", "it was lost from view"
-        frame, observation, found = evidence.latest if status == "unsure" else evidence.usable[status]
+        if status != "unsure" and (objection := self._objection(track, evidence.usable[status])):
+            status, doubt = "unsure", objection
+        frame, observation, found, *_ = evidence.latest if status == "unsure" else evidence.usable[status]
         if status == "unsure":
             observation = replace(observation, status=status, reason=doubt)
         kind = None if track.unsure else self.observer.classes[track.label]
-        sized = self.observer.has_bodies and evidence.since is not None
-        return Decision(
-            result_of(frame, observation, kind, self._calibration, self._settings.sorting, sized=sized), frame, found
-        )
+        result = result_of(frame, observation, kind, self._width(evidence), self._calibration)
+        if self._weights:
+            result["grams"] = result["size_mm"] and self._weights.grams(result["size_mm"], result["sex"])
+        if self._settings.encoder:
+            result["encoder"] = frame.encoder if self.travel.is_trusted else None
+        if self._grader:
+            self._grader.grade(result, self._calibration.to_mm(observation.point))
+        return Decision(result, frame, observation.box, found)
 
+    def _width(self, evidence: Evidence) -> float | None:
+        """Measured once, if the whole body has shown."""
+        if evidence.width_mm is None and self.observer.has_bodies and evidence.since is not None:
+            span = self._body_span(evidence.latest.frame.pixels, evidence.latest.observation.box)
+            evidence.width_mm = round(math.dist(*self._calibration.to_mm(span)), 1)
+        return evidence.width_mm
 
-def _same_heading(first: Observation, second: Observation) -> bool:
-    if first.axis is None or second.axis is None:
-        return True
-    heading, other = first.axis[1] - first.axis[0], second.axis[1] - second.axis[0]
-    return bool(heading @ other >= _SAME_HEADING * np.hypot(*heading) * np.hypot(*other))
+    def _objection(self, track: Track, sighting: Sighting) -> str | None:
+        """Why a crab whose frames agree may still not be acted on."""
+        status, age = sighting.observation.status, self.cadence.seconds - sighting.frame.seconds
+        if status == "sort" and track.unsure:
+            return "its class is unclear"
+        if status != "sort" and 1000 * age > self._settings.expire_ms:
+            return "it was lost from view"
+        if self._settings.encoder and (sighting.frame.encoder is None or not self.travel.is_trusted):
+            return "the encoder failed"
+        return self.veto

@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from crabsight.core.geometry import areas
 from crabsight.runtime.model_info import ModelInfo
 from crabsight.runtime.tracking import shows_whole
 
-_PEERS = {"plc": "The PLC is not polling.", "broker": "The MQTT broker cannot be reached."}
 _SIZES_JUDGED = 30  # sightings, whose median is compared with the sizes that the model trained on
 
 
@@ -27,7 +27,9 @@ class Health:
         self._recent: deque[tuple[float, float]] = deque(maxlen=200)  # when each frame was done, and how long it took
         self._counts: Counter[str] = Counter()
         self._classes: Counter[str] = Counter()
-        self._gateway: dict[str, Any] = {"down": [], "lost": 0}
+        self._down: dict[str, str] = {}  # with the reasons
+        self._lost = 0
+        self.on_event: Callable[[str, bool], None] = lambda _text, _is_fault: None
         self._trained_sizes: dict[str, list[float]] = info.trained_on.get("sizes", {})
         self._sizes: list[float] = []  # as multiples of the nearest trained size
         self._odd_size: str | None = None
@@ -35,13 +37,30 @@ class Health:
     def enter(self, state: str, reason: str = "") -> None:
         if (state, reason) != (self.state, self._reason):
             if reason:
-                log.warning(f"Fault: {reason}. There are no results until it is over.")
+                self.note(f"{reason}. Nothing is picked or sorted until it is over.", is_fault=True)
             elif self._reason:
-                log.info("The fault is over.")
+                self.note("The fault is over.")
             self.state, self._reason = state, reason
 
+    def set_down(self, peer: str, reason: str | None) -> None:
+        """Something beside the camera has failed for `reason`, or with None is well."""
+        if reason and reason != self._down.get(peer):
+            self._down[peer] = reason
+            self.note(f"{reason}.", is_fault=True)
+        elif not reason and peer in self._down:
+            del self._down[peer]
+            self.note(f"The {peer.replace('plc', 'PLC')} is back.")
+
+    def note(self, text: str, *, is_fault: bool = False) -> None:
+        when = datetime.now().astimezone().isoformat(" ", "seconds")
+        if is_fault:
+            log.warning(f"{when} Fault: {text}")
+        else:
+            log.info(f"{when} {text}")
+        self.on_event(text, is_fault)
+
     def count_frame(self, frame: Frame, in_hand: float) -> None:
-        self._frames, self._dropped = self._frames + 1, self._dropped + frame.index - self._next_index
+        self._frames, self._dropped = self._frames + 1, self._dropped + max(0, frame.index - self._next_index)
         self._next_index, now = frame.index + 1, time.monotonic()
         self._recent.append((now, now - in_hand))
 
@@ -50,12 +69,9 @@ class Health:
         self._classes.update(result["label"] for result in results if result["label"])
 
     def hear(self, gateway: dict[str, Any]) -> None:
-        before, now = set(self._gateway["down"]), set(gateway["down"])
-        for peer in sorted(now - before):
-            log.warning(f"Fault: {_PEERS.get(peer, f'The {peer} cannot be reached.')}")
-        for peer in sorted(before - now):
-            log.info(f"The {peer.replace('plc', 'PLC')} is back.")
-        self._gateway = gateway
+        for peer, reason in gateway["problems"].items():
+            self.set_down(peer, reason)
+        self._lost = gateway["lost"]
 
     def check_sizes(self, crabs: Detections, size: Array) -> None:
         crabs = crabs[shows_whole(crabs.boxes, size) & np.isin(crabs.labels, [*self._trained_sizes])]
@@ -84,5 +100,6 @@ class Health:
             "odd_size": self._odd_size,
             "counts": dict(self._counts),
             "classes": dict(self._classes),
-            **self._gateway,
+            "down": sorted(self._down),
+            "lost": self._lost,
         }

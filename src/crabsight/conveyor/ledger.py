@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crabsight.conveyor.travel import Travel
 from crabsight.core.arrays import Array, Pixels
 from crabsight.core.geometry import centres, sides
 from crabsight.runtime.appearance import Template
 from crabsight.runtime.tracking import shows_whole
 
 _REMEMBERED = 48  # crabs that are out of view
-_SAME, _DIFFERENT = 0.8, 0.55  # correlations above and below which a crab is clearly a known one, or not
-_NEAR = 1.5  # body sizes
+_SAME, _LIKELY, _DIFFERENT = 0.8, 0.68, 0.55  # correlations: a crab is clearly a known one, may be, or is clearly not
+_NEAR, _FAR = 1.5, 2.5  # body sizes
 _TOGETHER = 15  # frames within which one hand may have hidden several crabs
 
 
@@ -24,6 +25,15 @@ class Passage:
     entry: Array  # its centre then
     last_frame: int
     box: Array
+    travel: Array  # the belt's at that moment, and its epoch
+    epoch: int
+
+    def note(self, frame: int, box: Array, travel: Travel) -> None:
+        self.last_frame, self.box, self.travel, self.epoch = frame, box, travel.total, travel.epoch
+
+    def place_when(self, later: "Passage") -> Array | None:
+        """Where the belt had carried its middle when `later` was last seen, if that is known."""
+        return centres(self.box) + later.travel - self.travel if later.epoch == self.epoch else None
 
     @property
     def way(self) -> Array:
@@ -36,10 +46,13 @@ class Passage:
         step = self.way / max(self.last_frame - self.first_frame, 1)
         return not shows_whole(np.array([self.box, self.box + 1.5 * np.tile(step, 2)]), size).all()
 
-    def is_well_ahead_of(self, place: Array) -> bool:
+    def is_well_ahead_of(self, other: "Passage") -> bool:
         """Behind is where the next crabs come from, and not where this one could show again."""
         travelled, body = np.hypot(*self.way), sides(self.box).max()
-        return bool(travelled > body / 2 and (centres(self.box) - place) @ self.way > _NEAR * body * travelled)
+        is_behind = (centres(self.box) - other.entry) @ self.way > _NEAR * body * travelled
+        came_in_alike = (other.entry - self.entry) @ self.way < _FAR * body * travelled and other.way @ self.way >= 0
+        came_later = other.first_frame > self.first_frame
+        return bool(travelled > body and is_behind and came_in_alike and came_later)
 
 
 @dataclass(eq=False)
@@ -51,8 +64,12 @@ class Entry:
 
 class Ledger:
     def __init__(self, size: Array) -> None:
-        self._size = size
+        self._size, self._frame, self._pixels = size, 0, np.zeros((1, 1, 3), np.uint8)
         self.entries: deque[Entry] = deque(maxlen=4 * _REMEMBERED)
+
+    def show(self, frame: int, pixels: Pixels) -> None:
+        """The newest frame."""
+        self._frame, self._pixels = frame, pixels
 
     def keep_carried(self, since: int, pixels: Pixels, boxes: Array) -> None:
         """Forget the crabs not seen from frame `since` on, and those that may be standing still in one of `boxes`."""
@@ -68,12 +85,25 @@ class Ledger:
         self.entries = deque(carried, self.entries.maxlen)
 
     def look_up(self, pixels: Pixels, box: Array, passage: Passage) -> tuple[Entry | None, bool]:
-        """The known crab that shows in `box`, if any, and otherwise whether it may be one."""
-        absent = [known for known in self.entries if known.passage.last_frame < passage.first_frame][-_REMEMBERED:]
-        possible = [known for known in absent if not known.passage.is_well_ahead_of(passage.entry)]
+        """The known crab that shows in `box` of `pixels`, if any, and otherwise whether it may be one."""
+        if later := self._seen_since(pixels, box, passage):
+            return later, False
+        absent = [known for known in self.entries if not self._is_elsewhere(known, passage)]
+        places = {known: known.passage.place_when(passage) for known in absent}
+        in_its_place = [known for known, place in places.items() if place is not None and passage.is_at(place)]
+        possible = [known for known in absent[-_REMEMBERED:] if self._may_be(known, places[known], passage)]
+        possible += [known for known in in_its_place if known not in possible]
         correlations = np.array([known.template.correlation(pixels, box) for known in possible])
         if correlations.max(initial=0) > _SAME:
             return possible[correlations.argmax()], False
+        for known in in_its_place:
+            if correlations[possible.index(known)] > _DIFFERENT:
+                return known, False
+        # One in its place may have turned. Only a crab that was put down in view makes room for another there.
+        if correlations.max(initial=0) > _LIKELY or any(
+            np.hypot(*known.passage.way) > sides(known.passage.box).max() / 2 for known in in_its_place
+        ):
+            return None, True
         # Something may still hide part of it.
         lately = max((known.passage.last_frame for known in absent), default=0) - _TOGETHER
         return None, any(
@@ -82,3 +112,35 @@ class Ledger:
             and not known.passage.was_leaving(self._size)
             for known, correlation in zip(possible, correlations, strict=True)
         )
+
+    def _is_elsewhere(self, known: Entry, passage: Passage) -> bool:
+        """Whether it is in view apart from the crab of `passage`. Its track alone may have slipped onto another."""
+        if known.passage.last_frame < self._frame:
+            return False
+        place, box = passage.place_when(known.passage), known.passage.box
+        if known.passage.is_at(centres(passage.box) if place is None else place, 0.3):
+            return False
+        return (
+            not shows_whole(box[None], self._size).item() or known.template.correlation(self._pixels, box) > _DIFFERENT
+        )
+
+    def _seen_since(self, pixels: Pixels, box: Array, passage: Passage) -> Entry | None:
+        """A crab that was lost from view may have come out again, and had its result, before it was given up."""
+        for known in self.entries:
+            if known.passage.first_frame > passage.last_frame:
+                place = known.passage.place_when(passage)
+                if (
+                    known.template.correlation(pixels, box) > _DIFFERENT
+                    if place is None
+                    else passage.is_at(place, 0.75)
+                ):
+                    return known
+        return None
+
+    def _may_be(self, known: Entry, place: Array | None, passage: Passage) -> bool:
+        """Not if it has been carried far away, which tells apart even crabs that look alike."""
+        if place is None:
+            return not known.passage.is_well_ahead_of(passage)
+        # The travel is less sure once it has been out of view.
+        reach = _FAR if known.passage.last_frame < passage.first_frame else 0.75
+        return bool(((place > 0) & (place < self._size)).all()) or passage.is_at(place, within=reach)

@@ -1,15 +1,15 @@
-"""Run a line: frames in, one result for each crab out."""
+"""A line's loop: frames in, one result for each crab out."""
 
-import os
+import math
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import count
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,95 +18,40 @@ from crabsight.conveyor.decision import Decider, Decision
 from crabsight.conveyor.frame_saver import FrameSaver
 from crabsight.conveyor.health import Health
 from crabsight.conveyor.monitor import write_monitor
-from crabsight.conveyor.protocols.gateway_client import GatewayClient, open_gateway
-from crabsight.conveyor.results import LineResult, recorded
-from crabsight.conveyor.settings import LineSettings, load_settings
+from crabsight.conveyor.mount import MountWatch
+from crabsight.conveyor.publisher import Publisher, open_publisher
+from crabsight.conveyor.results import LineResult
+from crabsight.conveyor.settings import LineSettings
 from crabsight.conveyor.sources import source_type
-from crabsight.conveyor.sources.interface import Fault, Frame, Frames, Ready, SourceOptions
-from crabsight.conveyor.sources.video import played
+from crabsight.conveyor.sources.interface import Fault, Frame, Frames, FrameSource, Ready
+from crabsight.conveyor.trace_file import short_hash
 from crabsight.core.arrays import Pixels
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError, log
-from crabsight.core.files import PathLike
-from crabsight.core.photos import as_photo
 from crabsight.core.video import BrokenVideoError
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.tracking import WEAK_SHARE
 
 _BEAT, _MONITOR_BEATS = 0.1, 2  # seconds between status messages, and those between pictures
 _MAX_TASKS = 8
-_ARRAY_RATE = 30  # frames a second, assumed of frames that come from memory
-
-
-def line(
-    source: PathLike | int | Iterable[Pixels] | None = None,
-    *,
-    settings: PathLike | None = None,
-    model: PathLike | None = None,
-    calibration: PathLike | Calibration | None = None,
-    target: str | None = None,
-    triggered: bool | None = None,
-    sorting: Mapping[str, Any] | None = None,
-    clearance_mm: float | None = None,
-    board_millimetres: bool | None = None,
-    expire_ms: float | None = None,
-    stall_ms: float | None = None,
-    forget_ms: float | None = None,
-    camera_delay_ms: float | None = None,
-    json: PathLike | None = None,
-    json_file: PathLike | None = None,
-    host: str | None = None,
-    modbus_port: int | None = None,
-    word_order: str | None = None,
-    tcp_port: int | None = None,
-    mqtt: str | None = None,
-    keep: PathLike | None = None,
-    keep_every: int | None = None,
-    keep_mb: float | None = None,
-    monitor: PathLike | None = None,
-) -> Iterator[LineResult]:
-    """Yield each crab's result, until a file ends or the caller stops.
-
-    `source` may also be RGB arrays. The keywords are the settings of docs/line.md, and override the TOML file
-    `settings`. `json` and `json_file` are one setting.
-    """
-    given = {name: value for name, value in locals().items() if name in LineSettings.model_fields}
-    frames, in_memory = None, calibration if isinstance(calibration, Calibration) else None
-    if source is None or isinstance(source, str | int | os.PathLike):
-        given["source"] = None if source is None else str(source)
-    else:
-        timed = ((index / _ARRAY_RATE, as_photo(pixels).pixels) for index, pixels in enumerate(source))
-        given["source"], frames = None, played(timed, paced=False)
-    given |= {"json_file": json or json_file, "calibration": None if in_memory else calibration}
-    chosen = load_settings(Path(settings) if settings else None, **given)
-    results = Line(chosen, in_memory).run(frames)
-    return recorded(results, chosen) if chosen.json_file else results
+_LATE_TRIGGER = 0.25  # seconds by which a PLC's message may follow the frame that it fired
+_ENCODER_GRACE = 3  # seconds from the start, in which the PLC may connect
+_MOVED = "the camera has moved since it was calibrated"
 
 
 class Line:
     """Everything that can be wrong with the settings is found on construction, before anything starts."""
 
     def __init__(self, settings: LineSettings, calibration: Calibration | None = None) -> None:
-        if calibration is None and settings.calibration:
-            calibration = Calibration.load(settings.calibration)
-        if calibration is None:
-            raise CrabsightError("A line needs a --calibration. Make one with `crabsight calibrate`, or try --demo.")
-        if calibration.measured.get("millimetres_of") == "board" and not settings.board_millimetres:
-            message = (
-                "The calibration is in the board's millimetres, not the robot's. Finish it with --points or, if the "
-                "robot works in the board's frame, set board_millimetres = true."
-            )
-            if settings.serves:
-                raise CrabsightError(message)
-            log.warning(message)
-        self._settings, self._size = settings, calibration.size
+        self._settings, self._calibration = settings, _checked_calibration(settings, calibration)
+        self._size = self._calibration.size
         self._detector = detector = Detector(settings.model)
-        self._decider, self._health = Decider(detector.info, settings, calibration), Health(detector.info)
-        self._saver = settings.keep and FrameSaver(settings.keep, settings.keep_mb)
+        self._decider = Decider(detector.info, settings, self._calibration, detector.body_span)
+        self._health, self._saver = Health(detector.info), settings.keep and FrameSaver(settings.keep, settings.keep_mb)
         if settings.monitor:
             settings.monitor.mkdir(parents=True, exist_ok=True)
-        self._numbers, self._seen = count(1), count()
-        self._trigger: dict[str, Any] | None = None
+        self._seen, self._mount, self._started = count(), MountWatch(None, lambda _: None), time.monotonic()
+        self._answers_until = -math.inf  # the clock of the latest trigger that the last frame may answer
         self._shown: tuple[Pixels | None, Detections] = None, detector(np.zeros((*self._size[::-1], 3), np.uint8))
         detector.warmup()
         self._background, self._tasks = ThreadPoolExecutor(1), deque[Future[None]]()
@@ -115,47 +60,48 @@ class Line:
         self, frames: Frames | None = None, on_start: Callable[[dict[str, int]], None] = lambda _: None
     ) -> Generator[LineResult, None, None]:
         """`frames` are by default those of the settings' source. `on_start` hears the ports that are being served."""
-        frames = frames or self._open_source()
+        source, observer = None if frames else self._open_source(), self._decider.observer
+        frames, fire = (source.frames(), source.fire) if source else (frames, lambda: None)
+        assert frames
         if self._detector.is_shipped:
             log.info("This is a shipped model, which learnt from green crabs only.")
-        for limit in self._decider.observer.limits():
+        for limit in observer.limits():
             log.warning(f"This model cannot report {limit}.")
         with (
             self._background,
             closing(frames),
-            open_gateway(self._settings, self._decider.observer.crab_names) as gateway,
+            open_publisher(
+                self._settings, self._detector, self._calibration, self._health, observer.crab_names, fire
+            ) as publisher,
         ):
-            for name, port in gateway.ports.items() if gateway else ():
+            for name, port in publisher.ports.items():
                 log.info(f"Listening on {self._settings.host}:{port} ({name}).")
-            on_start(gateway.ports if gateway else {})
+            if trace := publisher.trace:
+                name = f"mount {short_hash(self._calibration.to_json().encode())}"
+                self._mount = MountWatch(trace.recall(name), partial(trace.remember, name))
+            on_start(publisher.ports)
             ending = "stopped"
             try:
-                yield from self._loop(frames, gateway)
+                yield from self._loop(frames, publisher)
             except Exception:
                 ending = "stalled"  # a crash must not look like an orderly stop
                 raise
             finally:
                 self._health.state = ending
+                self._health.on_event(f"The line has {ending}.", ending != "stopped")
                 self._show(self._health.status())
 
-    def _loop(self, frames: Frames, gateway: GatewayClient | None) -> Iterator[LineResult]:
+    def _loop(self, frames: Frames, publisher: Publisher) -> Iterator[LineResult]:
         beats, next_beat = count(), 0.0
         try:
             for item in frames:
-                in_hand = time.monotonic()
-                for message in gateway.messages() if gateway else ():
-                    if "trigger" in message:
-                        self._trigger = message
-                    else:
-                        self._health.hear(message)
-                state = self._health.state
-                results = self._publish(gateway, *self._step(item))
+                in_hand, state = time.monotonic(), self._health.state
+                publisher.listen()
+                results = self._publish(publisher, self._step(item, publisher))
                 if isinstance(item, Frame):
                     self._health.count_frame(item, in_hand)
                 if in_hand >= next_beat or state != self._health.state:
-                    next_beat, status = in_hand + _BEAT, self._health.status()
-                    if gateway:
-                        gateway.send({"status": status})
+                    next_beat, status = in_hand + _BEAT, publisher.publish_status()
                     if next(beats) % _MONITOR_BEATS == 0:
                         self._show(status)
                 yield from results
@@ -163,14 +109,13 @@ class Line:
             if self._health.state == "starting":
                 raise
             log.error(error)
-        yield from self._publish(gateway, self._decider.stop(fault=False), None)
+        yield from publisher.publish(self._decider.stop(fault=False))
 
-    def _step(self, item: Frame | Fault | Ready | None) -> tuple[list[Decision], str | None]:
-        """The results that are due, and if they answer a trigger, the status to send should there be none."""
-        if isinstance(item, Ready) and self._health.state != "wrong frame size":  # which only a frame can end
+    def _step(self, item: Frame | Fault | Ready | None, publisher: Publisher) -> list[Decision]:
+        if isinstance(item, Ready) and self._health.state in {"starting", "camera fault"}:  # only a frame ends the rest
             self._health.enter("running")
         if item is None or isinstance(item, Ready):
-            return [], None
+            return []
         if isinstance(item, Fault):
             return self._fail("camera fault", item.reason)
         if (size := item.pixels.shape[1::-1]) != self._size:
@@ -178,43 +123,63 @@ class Line:
             if not self._settings.is_live:
                 raise CrabsightError(f"The {reason}. Calibrate at this size.")
             return self._fail("wrong frame size", reason)
-        self._health.enter("running")
+        if self._settings.watch_mount:
+            self._mount.see(item, self._decider.travel.total)
+        self._decider.veto = _MOVED if self._mount.has_moved else None
+        self._health.enter(*(("camera moved", _MOVED) if self._mount.has_moved else ("running", "")))
+        return self._see(item, publisher)
+
+    def _see(self, frame: Frame, publisher: Publisher) -> list[Decision]:
         threshold = self._detector.info.threshold
-        found = self._detector(item.pixels, WEAK_SHARE * threshold)
-        # A frame that was taken before the trigger cannot answer it.
-        demand = self._trigger is not None and item.taken >= self._trigger["clock"]
-        decided = self._decider.see(item, found, demand=demand)
-        self._shown, seen = (item.pixels, found), next(self._seen)
-        if seen % 4 == 0 or item.alone:
-            self._health.check_sizes(found[found.scores >= threshold], np.array(size))
+        found, held = self._decider.look(frame, self._detector)
+        publisher.listen()  # by now a count from after the exposure has come, as a rule
+        if publisher.encoder:
+            frame = self._with_count(frame, publisher.encoder.count_at(frame.taken))
+        decided = self._decider.see(frame, found, held)
+        # Any other frame that was taken before a trigger cannot answer it.
+        self._answers_until = frame.taken + _LATE_TRIGGER * self._decider.cadence.fired
+        self._shown, seen = (frame.pixels, self._decider.found), next(self._seen)
+        if seen % 4 == 0 or frame.alone:
+            self._health.check_sizes(found[found.scores >= threshold], np.array(self._size))
         if self._saver and seen % self._settings.keep_every == 0:
-            self._in_background(partial(self._saver.keep, item, found[found.scores >= threshold], "sample"))
-        return decided, "empty" if demand else None
+            self._in_background(partial(self._keep, self._saver, frame, "sample"))
+        return decided
 
-    def _fail(self, state: str, reason: str) -> tuple[list[Decision], str | None]:
+    def _with_count(self, frame: Frame, heard: int | None) -> Frame:
+        frame, problem = frame if frame.encoder is not None else replace(frame, encoder=heard), None
+        if frame.encoder is None and time.monotonic() - self._started > _ENCODER_GRACE:
+            problem = "The encoder's count is not being written"
+        elif not self._decider.travel.is_trusted:
+            problem = "The encoder disagrees with the picture. Check it, and its mm_per_count and belt_heading"
+        self._health.set_down("encoder", problem)
+        return frame
+
+    def _fail(self, state: str, reason: str) -> list[Decision]:
         self._health.enter(state, reason)
-        self._shown = None, self._shown[1]
-        return self._decider.stop(fault=True), "fault" if self._trigger else None
+        self._shown, self._answers_until = (None, self._shown[1]), -math.inf
+        return self._decider.stop(fault=True)
 
-    def _publish(
-        self, gateway: GatewayClient | None, decisions: list[Decision], otherwise: str | None
-    ) -> list[LineResult]:
-        results = [cast(LineResult, {"id": next(self._numbers), **decision.result}) for decision in decisions]
-        sent = cast(list[dict[str, Any]], results)
-        if otherwise and self._trigger:
-            sent = sent or [{"id": next(self._numbers), "status": otherwise, "clock": time.monotonic()}]
-            for more, result in enumerate(reversed(sent)):
-                result.update(trigger=self._trigger["trigger"], more=more)
-            self._trigger = None
-        if gateway and sent:
-            gateway.send({"results": sent})
-        self._health.count_results(results)
-        if self._saver:
-            for decision in {
-                decision.frame.index: decision for decision in decisions if decision.result["status"] == "unsure"
-            }.values():
-                self._in_background(partial(self._saver.keep, decision.frame, decision.found, "unsure"))
+    def _publish(self, publisher: Publisher, decisions: list[Decision]) -> list[LineResult]:
+        otherwise = None
+        if publisher.trigger and publisher.trigger["clock"] <= self._answers_until:
+            decisions, otherwise, self._answers_until = decisions + self._decider.answer(), "empty", -math.inf
+        if (
+            publisher.trigger
+            and (otherwise or self._shown[0] is None)
+            and self._health.state not in {"starting", "running"}
+        ):
+            otherwise = "fault"
+        results = publisher.publish(decisions, otherwise)
+        unsure = {decision.frame.index: decision for decision in decisions if decision.result["status"] == "unsure"}
+        for decision in unsure.values():
+            if self._saver:
+                self._in_background(partial(self._keep, self._saver, decision.frame, "unsure"))
         return results
+
+    def _keep(self, saver: FrameSaver, frame: Frame, why: str) -> None:
+        """It is detected afresh, because the line does not read every crab in every frame."""
+        least = self._detector.info.threshold * (WEAK_SHARE if why == "unsure" else 1)
+        saver.keep(frame, self._detector(frame.pixels, least), why)
 
     def _show(self, status: dict[str, Any]) -> None:
         if folder := self._settings.monitor:
@@ -231,9 +196,23 @@ class Line:
         if len(self._tasks) < _MAX_TASKS:
             self._tasks.append(self._background.submit(work))
 
-    def _open_source(self) -> Frames:
-        settings = self._settings
-        if not settings.source:
+    def _open_source(self) -> FrameSource:
+        if not (name := self._settings.source):
             raise CrabsightError("Name a source: a camera's number, an rtsp:// address, a video or a folder.")
-        options = SourceOptions(self._size, settings.stall_ms / 1000, settings.camera_delay_ms / 1000, settings.serves)
-        return source_type(settings.source)(settings.source, options).frames()
+        return source_type(name)(name, replace(self._settings.source_options, size=self._size))
+
+
+def _checked_calibration(settings: LineSettings, calibration: Calibration | None) -> Calibration:
+    if calibration is None and settings.calibration:
+        calibration = Calibration.load(settings.calibration)
+    if calibration is None:
+        raise CrabsightError("A line needs a --calibration. Make one with `crabsight calibrate`, or try --demo.")
+    if calibration.measured.get("millimetres_of") == "board" and not settings.board_millimetres:
+        message = (
+            "The calibration is in the board's millimetres, not the robot's. Finish it with --points or, if the "
+            "robot works in the board's frame, set board_millimetres = true."
+        )
+        if settings.serves:
+            raise CrabsightError(message)
+        log.warning(message)
+    return calibration

@@ -1,6 +1,6 @@
 """What one frame says of each crab in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,11 +9,11 @@ from crabsight.conveyor.settings import LineSettings
 from crabsight.core.arrays import Array
 from crabsight.core.classes import tail_names
 from crabsight.core.detections import Detections
-from crabsight.core.errors import CrabsightError
 from crabsight.core.geometry import centres, rotation
 from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.runtime.model_info import ModelInfo
 
+_SQUARENESS = 1.1  # a body reaches this far beyond its disc
 OUTSIDE = "outside the calibrated area"
 
 
@@ -26,6 +26,7 @@ class Observation:
     point: Array  # the target of a pick, and otherwise the box's centre
     axis: Array | None = None  # (2, 2): the hinge and the tip
     reason: str | None = None  # why it is unsure
+    score: float = 0  # its body's
 
 
 class Observer:
@@ -40,8 +41,6 @@ class Observer:
         # Without bodies, a part stands for its crab, and without either, any object does.
         self.crab_names = bodies or self._tails or [*self.classes]
         self._targets = self._tails or self.crab_names
-        if settings.sorting:
-            self._check_gates(set(settings.sorting.gates))
 
     def limits(self) -> list[str]:
         """What this model cannot report."""
@@ -69,7 +68,8 @@ class Observer:
             judged = OUTSIDE
         elif isinstance(judged, Observation) and self._is_crowded(found, row, judged):
             judged = "crowded"
-        return Observation("unsure", box, centres(box), reason=judged) if isinstance(judged, str) else judged
+        judged = Observation("unsure", box, centres(box), reason=judged) if isinstance(judged, str) else judged
+        return replace(judged, score=found.scores.item(row))
 
     def _judge(self, found: Detections, row: int) -> Observation | str:
         """An observation to act on, or why there is none."""
@@ -95,11 +95,10 @@ class Observer:
         return Observation("pick", box, point, None if np.isnan(axis).any() else axis)
 
     def _is_crowded(self, found: Detections, row: int, observation: Observation) -> bool:
-        """Whether another crab is in the gripper's way, or abreast and bound for another gate."""
+        """Whether another crab is in the gripper's way, or abreast and perhaps bound for another gate."""
+        # A crab that lies among others often scores low, so a faint one counts too.
         others = [
-            other
-            for other, (label, score) in enumerate(zip(found.labels.tolist(), found.scores.tolist(), strict=True))
-            if other != row and label in self.crab_names and score >= self._threshold
+            other for other, label in enumerate(found.labels.tolist()) if other != row and label in self.crab_names
         ]
         if not others:
             return False
@@ -107,15 +106,7 @@ class Observer:
         offsets = boxes.mean(axis=1) - self._calibration.to_mm(observation.point)
         radii = np.linalg.norm(boxes[:, 1] - boxes[:, 0], axis=1) / 8**0.5  # of each body, as a disc
         if sorting := self._settings.sorting:
-            own, *gates = (sorting.gates[found.labels[at]].gate for at in (row, *others))
-            abreast = np.abs(offsets @ rotation(sorting.belt_heading)[:, 0]) < radii
-            return bool((abreast & np.not_equal(gates, own)).any())
-        return bool((np.hypot(*offsets.T) < radii + self._settings.clearance_mm).any())
-
-    def _check_gates(self, named: set[str]) -> None:
-        if unknown := named - {*self.crab_names, "unsure"}:
-            raise CrabsightError(
-                f"Setting sorting.gates: the model has no class {min(unknown)!r}. It has: {', '.join(self.crab_names)}."
-            )
-        if missing := set(self.crab_names) - named:
-            raise CrabsightError(f"Setting sorting.gates: {min(missing)!r} has no gate. Give it gate 0 to let it pass.")
+            own, *gates = ({band.gate for band in sorting.gates[found.labels[at]]} for at in (row, *others))
+            abreast = np.abs(offsets @ rotation(self._settings.belt_heading)[:, 0]) < radii
+            return bool((abreast & [len(own | other) > 1 for other in gates]).any())
+        return bool((np.hypot(*offsets.T) < _SQUARENESS * radii + self._settings.clearance_mm).any())

@@ -1,23 +1,13 @@
 """A crab's result, in the robot's millimetres. docs/line.md describes its fields."""
 
-import json
-import math
 import time
-from collections.abc import Generator, Iterator
-from contextlib import closing
 from datetime import UTC, datetime
 from typing import NotRequired, TypedDict
 
-import numpy as np
-
 from crabsight.calibration.mapping import Calibration
 from crabsight.conveyor.observation import Observation
-from crabsight.conveyor.settings import LineSettings, Sorting
 from crabsight.conveyor.sources.interface import Frame
-from crabsight.core.arrays import Array
 from crabsight.core.classes import ObjectClass
-from crabsight.core.files import results_to
-from crabsight.core.geometry import centres, rotation
 
 
 class LineResult(TypedDict):
@@ -30,73 +20,40 @@ class LineResult(TypedDict):
     label: str | None
     sex: str | None
     size_mm: float | None
+    score: float
     reason: str | None
     time: str
     clock: float
     pixel: list[float]
+    grams: NotRequired[float | None]  # with weighed crabs
+    encoder: NotRequired[int | None]  # with an encoder
     gate: NotRequired[int]  # this and the next, when sorting
     delay_ms: NotRequired[int | None]
+    gate_count: NotRequired[int | None]  # when sorting with an encoder
     trigger: NotRequired[int]  # this and the next, when triggered
     more: NotRequired[int]
 
 
 def result_of(
-    frame: Frame,
-    observation: Observation,
-    kind: ObjectClass | None,
-    calibration: Calibration,
-    sorting: Sorting | None,
-    *,
-    sized: bool,
+    frame: Frame, observation: Observation, kind: ObjectClass | None, width_mm: float | None, calibration: Calibration
 ) -> LineResult:
-    """`kind` is None if its class is in doubt, and `sized` says whether the box is that of a whole body."""
-    point, placed = calibration.to_mm(observation.point[None])[0], observation.status != "unsure"
-    x, y = point.round(2).tolist() if placed else (None, None)
+    """`kind` is None if its class is in doubt."""
+    placed = observation.status != "unsure"
+    x, y = calibration.to_mm(observation.point).round(2).tolist() if placed else (None, None)
     taken = datetime.fromtimestamp(time.time() - (time.monotonic() - frame.taken), UTC)
-    result: LineResult = {
+    axis = observation.axis if placed else None
+    return {
         "frame": frame.index,
         "status": observation.status,
         "x_mm": x,
         "y_mm": y,
-        "heading_deg": _heading(calibration.to_mm(observation.axis))
-        if placed and observation.axis is not None
-        else None,
+        "heading_deg": None if axis is None else round(calibration.heading(axis), 2),
         "label": kind.name if kind else None,
         "sex": kind.sex if kind else None,
-        "size_mm": _size(observation.box, calibration) if sized else None,
+        "size_mm": width_mm,
+        "score": round(observation.score, 3),
         "reason": observation.reason,
         "time": taken.isoformat(timespec="milliseconds"),
         "clock": round(frame.taken, 4),
         "pixel": observation.point.round(1).tolist(),
     }
-    if sorting:
-        result["gate"], result["delay_ms"] = _gate(kind.name if kind and placed else "unsure", point, sorting)
-    return result
-
-
-def _heading(axis: Array) -> float:
-    dx, dy = axis[1] - axis[0]
-    return round(math.degrees(math.atan2(dy, dx)), 2)
-
-
-def _size(box: Array, calibration: Calibration) -> float:
-    """The mean of the box's width and height, through its middle."""
-    (x0, y0, x1, y1), (x, y) = box, centres(box)
-    left, right, top, bottom = calibration.to_mm(np.array([(x0, y), (x1, y), (x, y0), (x, y1)]))
-    return round((math.dist(left, right) + math.dist(top, bottom)) / 2, 1)
-
-
-def _gate(name: str, point: Array, sorting: Sorting) -> tuple[int, int | None]:
-    """Its number, and the milliseconds until the crab is there."""
-    if not (gate := sorting.gates.get(name)):
-        return 0, None
-    to_go = gate.at_mm - point @ rotation(sorting.belt_heading)[:, 0]
-    return gate.gate, round(1000 * to_go / sorting.belt_speed)
-
-
-def recorded(results: Generator[LineResult, None, None], settings: LineSettings) -> Iterator[LineResult]:
-    """Pass results on, each after it is written to the settings' JSON file or else to standard output."""
-    with closing(results), results_to(settings.json_file, append=settings.is_live) as file:
-        for result in results:
-            print(json.dumps(result), file=file, flush=True)
-            yield result

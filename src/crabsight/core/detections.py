@@ -88,7 +88,7 @@ class Detections:
             np.array(boxes, float).reshape(-1, 4),
             np.array(scores, float),
             labels,
-            np.array(places, float).reshape(-1, len(names), 2),
+            np.array(places, float).reshape(len(labels), len(names), 2),
             np.array(uncertain or [False] * len(labels), bool),
             classes,
         )

@@ -8,7 +8,8 @@ from pathlib import Path
 import jinja2
 
 from crabsight.core.arrays import Pixels
-from crabsight.core.files import write_file
+from crabsight.core.errors import CrabsightError
+from crabsight.core.files import PathLike, write_file
 from crabsight.core.photos import encode_jpeg
 
 
@@ -35,6 +36,12 @@ class Section:
     facts: Mapping[str, object] = field(default_factory=dict)
     pictures: Sequence[Picture] = ()
     picture_width: int = 440  # the least, in CSS pixels
+
+
+def require_report_name(path: PathLike | None) -> None:
+    """Before the work, and so that a slip cannot overwrite an input."""
+    if path is not None and Path(path).suffix.lower() not in {".html", ".htm"}:
+        raise CrabsightError(f"{path}: a report's name must end in .html.")
 
 
 def write_report(path: Path, title: str, sections: Sequence[Section], language: str = "en") -> None:

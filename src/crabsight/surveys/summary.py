@@ -1,13 +1,12 @@
 """From counted crabs to totals, the precocious share and a verdict."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
-_Z = 1.959964  # 95 %
+from crabsight.core.intervals import wilson
 
 
 class CrabRecord(TypedDict):
@@ -104,9 +103,3 @@ def _share(precocious: int, normal: int, unsure: Counter[str | None]) -> dict[st
     likeliest = (precocious + unsure["precocious"]) / (total - unsure[None])
     figures = {"percent": likeliest, "low": wilson(precocious, total)[0], "high": wilson(total - normal, total)[1]}
     return {name: round(100 * value, 2) for name, value in figures.items()}
-
-
-def wilson(hits: int, total: int) -> tuple[float, float]:
-    """The 95 % Wilson interval, which unlike the usual one stays honest for a share near zero."""
-    middle, half = hits + _Z**2 / 2, _Z * math.sqrt(hits * (total - hits) / total + _Z**2 / 4)
-    return max(0, (middle - half) / (total + _Z**2)), min(1, (middle + half) / (total + _Z**2))

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 import warnings
+from contextlib import suppress
 from typing import Any
 
 from crabsight.conveyor.protocols.interface import LineProtocol, LineState
@@ -24,7 +25,8 @@ _PUBLISH_EVERY = 1.0  # seconds
 
 
 def tell(message: dict[str, Any]) -> None:
-    print(json.dumps(message), flush=True)
+    with suppress(OSError):  # the detecting process has been killed
+        print(json.dumps(message), flush=True)
 
 
 class Gateway:
@@ -45,18 +47,17 @@ class Gateway:
         threading.Thread(target=self._listen, args=[asyncio.get_running_loop()], daemon=True).start()
 
         published, state = 0.0, ""
-        while not self._ended.is_set() or any(len(protocol.outbox) for protocol in protocols):
+        while sum(len(protocol.outbox) for protocol in protocols) or not self._ended.is_set():  # which expires them
             await asyncio.sleep(0.1)
             if state != self._line.state or time.monotonic() - published > _PUBLISH_EVERY:
                 published, state = time.monotonic(), self._line.state
-                health = {
-                    "down": [protocol.peer for protocol in protocols if protocol.is_down],
-                    "lost": sum(protocol.outbox.lost for protocol in protocols),
-                }
+                problems = {protocol.peer: protocol.problem for protocol in protocols}
+                lost = sum(protocol.outbox.lost for protocol in protocols)
                 if not self._ended.is_set():
-                    tell(health)
+                    tell({"problems": problems, "lost": lost})
+                down = sorted({*filter(problems.get, problems), *(self._line.status.get("down", ()) - problems.keys())})
                 for protocol in protocols:
-                    protocol.publish(self._line.status | health | {"state": state})
+                    protocol.publish(self._line.status | {"down": down, "lost": lost, "state": state})
         for protocol in protocols:
             protocol.publish(self._line.status | {"state": "stopped"}, last=True)
 

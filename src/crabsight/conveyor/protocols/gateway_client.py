@@ -5,7 +5,7 @@ import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, Any, cast
 
@@ -14,14 +14,16 @@ from crabsight.core.errors import CrabsightError
 
 
 class GatewayClient:
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, process: "subprocess.Popen[bytes]", on_trigger: Callable[[], None]) -> None:
+        self._process, self._on_trigger = process, on_trigger
+        self._listener = threading.Thread(target=self._listen, daemon=True)
         self._to, self._from = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
         self._inbox: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self.ports: dict[str, int] = {}
 
-    def start(self, settings: LineSettings, classes: Sequence[str]) -> None:
+    def start(self, settings: LineSettings, classes: Sequence[str], last_trigger: int | None) -> None:
         # Through the pipe, because anyone can read a command line, and the broker's address may hold a password.
-        self.send({**settings.model_dump(mode="json"), "classes": classes})
+        self.send({**settings.model_dump(mode="json"), "classes": classes, "last_trigger": last_trigger or 0})
         answer = json.loads(self._from.readline() or "{}")
         if name := answer.get("refused"):
             raise CrabsightError(
@@ -29,7 +31,17 @@ class GatewayClient:
                 "is this computer's and the port is free. Ports under 1024 need special rights."
             )
         self.ports = answer.get("ports", {})
-        threading.Thread(target=self._listen, daemon=True).start()
+        self._listener.start()
+
+    def finish(self) -> None:
+        """Wait while the last results are collected. Its last words are then among `messages`."""
+        with suppress(OSError, subprocess.TimeoutExpired):
+            self._to.close()
+            self._process.wait(5)
+        self._process.kill()
+        self._process.wait()
+        if self._listener.is_alive():
+            self._listener.join()
 
     def send(self, message: dict[str, Any]) -> None:
         try:
@@ -46,22 +58,26 @@ class GatewayClient:
 
     def _listen(self) -> None:
         for line in self._from:
-            self._inbox.put(json.loads(line))
+            with suppress(ValueError):  # a last line that a kill cut short
+                self._inbox.put(message := json.loads(line))
+                if "trigger" in message:
+                    self._on_trigger()
 
 
 @contextmanager
-def open_gateway(settings: LineSettings, classes: Sequence[str]) -> Iterator[GatewayClient | None]:
+def open_gateway(
+    settings: LineSettings,
+    classes: Sequence[str],
+    last_trigger: int | None = None,
+    on_trigger: Callable[[], None] = lambda: None,
+) -> Iterator[GatewayClient | None]:
     if not settings.uses_gateway:
         yield None
         return
     command = [sys.executable, "-P", "-m", "crabsight.conveyor.protocols.gateway"]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    gateway = GatewayClient(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE), on_trigger)
     try:
-        (gateway := GatewayClient(process)).start(settings, classes)
+        gateway.start(settings, classes, last_trigger)
         yield gateway
     finally:
-        with suppress(OSError, subprocess.TimeoutExpired):
-            process.stdin.close()  # type: ignore[union-attr]
-            process.wait(5)  # while the last results are collected
-        process.kill()
-        process.wait()
+        gateway.finish()

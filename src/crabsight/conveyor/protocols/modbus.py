@@ -22,13 +22,14 @@ class ModbusServer(LineProtocol):
         super().__init__(line, settings)
         self._word_order = settings["word_order"]
         self._shown: dict[str, Any] | None = None  # the result that a client has read
-        self._accepted = 0
+        self._accepted = self._written = settings["last_trigger"]
         self._polled: float | None = None
 
     @property
-    def is_down(self) -> bool:
-        """Whether a PLC that was polling has stopped, or results are being lost before any has begun."""
-        return bool(self.outbox.lost) if self._polled is None else time.monotonic() - self._polled > _SILENT_AFTER
+    def problem(self) -> str | None:
+        """A PLC that was polling has stopped, or results are being lost before any has begun."""
+        is_down = self.outbox.lost if self._polled is None else time.monotonic() - self._polled > _SILENT_AFTER
+        return "The PLC is not polling" if is_down else None
 
     async def start(self) -> int:
         address = self._settings["host"], self._settings["modbus_port"]
@@ -40,7 +41,7 @@ class ModbusServer(LineProtocol):
 
     def _on_connection(self, _opened: bool) -> None:
         """A PLC that restarts may have acted on the result it last read, so that is never shown again."""
-        self.outbox.lost += self.outbox.remove(self._shown)
+        self.outbox.remove(self._shown, lost="was read but not acknowledged,")
 
     async def _serve(
         self, code: int, _start: int, address: int, count: int, current: list[int], values: Any
@@ -60,9 +61,14 @@ class ModbusServer(LineProtocol):
         if self._shown and written.get(registers.ACKNOWLEDGE) == _short_id(self._shown):
             self.outbox.remove(self._shown)
         # A PLC writes its registers on every scan, so only a change is a trigger.
-        trigger = written.get(registers.TRIGGER)
-        if trigger and trigger != current[registers.TRIGGER] and self._line.trigger(trigger):
+        trigger = written.get(registers.TRIGGER, self._written)
+        if trigger and trigger != self._written and self._line.trigger(trigger, is_held=True):
             self._accepted = trigger
+        self._written = trigger
+        if encoder := self._settings["encoder"]:
+            addresses = range(registers.ENCODER, registers.ENCODER + encoder["bits"] // 16)
+            if written.keys() >= {*addresses}:  # two requests could hold the halves of different counts
+                self._line.count(registers.joined([written[at] for at in addresses], self._word_order))
         return None
 
     def _values(self, result: dict[str, Any] | None) -> dict[str, int]:
@@ -78,11 +84,11 @@ class ModbusServer(LineProtocol):
         }
         if result is None:
             return values
-        hundredths = {"x": "x_mm", "y": "y_mm", "heading": "heading_deg", "size": "size_mm"}
+        hundredths = {"x": "x_mm", "y": "y_mm", "heading": "heading_deg", "size": "size_mm", "weight": "grams"}
         return {
             **values,
             **{name: round(100 * (result.get(key) or 0)) for name, key in hundredths.items()},
-            **{name: result.get(name) or 0 for name in ("trigger", "more", "gate")},
+            **{name: result.get(name) or 0 for name in ("trigger", "more", "gate", "encoder", "gate_count")},
             **dict(zip(("age_ms", "delay_ms"), timing(result), strict=True)),
             "id": _short_id(result),
             "status": STATUSES.index(result["status"]),

@@ -1,6 +1,8 @@
 """Counts and status over MQTT. Picks never go this way, because a broker may repeat or delay a message."""
 
 import json
+import ssl
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
 
 from crabsight.conveyor.protocols.interface import LineProtocol, LineState
 
@@ -24,22 +27,44 @@ class MqttPublisher(LineProtocol):
         parts = urlsplit(settings["mqtt"])
         self._topic, self._started = unquote(parts.path).strip("/") or "crabsight", time.monotonic()
         self._session, self._numbers = round(time.time()), count(1)
-        self._client = client = Client(CallbackAPIVersion.VERSION2)
+        self._client = client = Client(CallbackAPIVersion.VERSION2, settings["mqtt_client_id"])
+        self._refusal: str | None = None
+        client.on_connect, client.on_connect_fail = self._on_answer, self._on_no_answer
         if parts.username:
             client.username_pw_set(unquote(parts.username), parts.password and unquote(parts.password))
         if secure := parts.scheme == "mqtts":
-            client.tls_set()
+            client.tls_set(settings["mqtt_ca"])
         client.will_set(f"{self._topic}/status", json.dumps({"state": "offline"}), qos=1, retain=True)
         client.reconnect_delay_set(1, 4)
         client.max_queued_messages_set(8)
-        client.connect_async(parts.hostname or "", parts.port or (8883 if secure else 1883), keepalive=5)
+        client.connect_async(
+            parts.hostname or "", parts.port or (8883 if secure else 1883), keepalive=settings["mqtt_keepalive_s"]
+        )
 
     async def start(self) -> None:
         self._client.loop_start()
 
     @property
-    def is_down(self) -> bool:
-        return not self._client.is_connected() and time.monotonic() - self._started > _GRACE
+    def problem(self) -> str | None:
+        is_down = not self._client.is_connected() and time.monotonic() - self._started > _GRACE
+        return self._refusal or ("The MQTT broker cannot be reached" if is_down else None)
+
+    def _on_answer(
+        self, _client: Client, _data: object, _flags: object, reason: ReasonCode, _properties: object
+    ) -> None:
+        self._refusal = (
+            f"The MQTT broker refuses the login ({reason}). Check the user, password and mqtt_client_id"
+            if reason.is_failure
+            else None
+        )
+
+    def _on_no_answer(self, _client: Client, _data: object) -> None:
+        is_untrusted = isinstance(
+            sys.exception(), ssl.SSLCertVerificationError
+        )  # paho calls this while it handles that
+        self._refusal = (
+            "The MQTT broker's certificate is not trusted. Check its name, and mqtt_ca" if is_untrusted else None
+        )
 
     def publish(self, status: dict[str, Any], *, last: bool = False) -> None:
         """Totals rather than increments, so that a lost or repeated message changes no sum."""

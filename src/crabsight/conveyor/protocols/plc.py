@@ -27,6 +27,9 @@ class PlcResult(TypedDict):
     heading_deg: float | None
     sex: str | None
     size_mm: float
+    grams: float
+    encoder: int
+    gate_count: int
     read_at: float  # `time.monotonic()`
 
 
@@ -78,5 +81,8 @@ def _readable(values: dict[str, int]) -> PlcResult:
         "heading_deg": values["heading"] / 100 if values["heading_valid"] else None,
         "sex": SEXES[values["sex"]],
         "size_mm": values["size"] / 100,
+        "grams": values["weight"] / 100,
+        "encoder": values["encoder"],
+        "gate_count": values["gate_count"],
         "read_at": round(time.monotonic(), 4),
     }

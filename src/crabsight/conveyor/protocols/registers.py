@@ -3,15 +3,15 @@
 import struct
 from collections.abc import Mapping, Sequence
 
-TRIGGER, ACKNOWLEDGE = 0, 1  # which the PLC writes
-STATUS_START, RESULT_START, END = 10, 20, 40
+TRIGGER, ACKNOWLEDGE, ENCODER = 0, 1, 2  # which the PLC writes
+STATUS_START, RESULT_START, END = 10, 20, 46
 TEST_VALUE = 0x12345678
 # "H" is one unsigned register, and "i" a signed pair.
 FIELDS = {
     **dict.fromkeys(("heartbeat", "state", "trigger_accepted", "queued", "lost", "missed_triggers"), "H"),
     **dict.fromkeys(("test_value", "spare"), "i"),
     **dict.fromkeys(("id", "status", "trigger", "more", "class", "sex", "heading_valid", "gate"), "H"),
-    **dict.fromkeys(("x", "y", "heading", "size", "age_ms", "delay_ms"), "i"),
+    **dict.fromkeys(("x", "y", "heading", "size", "age_ms", "delay_ms", "encoder", "gate_count", "weight"), "i"),
 }
 
 
@@ -22,6 +22,11 @@ def encode(values: Mapping[str, int], word_order: str) -> list[int]:
         high, low = divmod(values.get(name, 0) % 2**32, 2**16)
         registers += [low] if kind == "H" else [high, low] if word_order == "high-first" else [low, high]
     return registers
+
+
+def joined(words: Sequence[int], word_order: str) -> int:
+    """One register, or a pair, unsigned."""
+    return sum(word << 16 * place for place, word in enumerate(words[:: -1 if word_order == "high-first" else 1]))
 
 
 def decode(registers: Sequence[int]) -> dict[str, int]:

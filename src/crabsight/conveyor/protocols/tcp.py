@@ -1,6 +1,7 @@
 """The TCP protocol for robots: a line of ASCII in, and a line out. docs/protocols.md describes it."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -18,6 +19,12 @@ class TcpServer(LineProtocol):
         self._clients: list[asyncio.StreamWriter] = []  # the one that has been quiet longest comes first
         self._triggers = 0
 
+    @property
+    def problem(self) -> str | None:
+        """Where Modbus is served too, this port may be unused."""
+        is_unheard = self.outbox.lost and not self._clients and self._settings["modbus_port"] is None
+        return "No robot is connected" if is_unheard else None
+
     async def start(self) -> int:
         self._server = await asyncio.start_server(self._converse, self._settings["host"], self._settings["tcp_port"])
         return self._server.sockets[0].getsockname()[1]
@@ -30,6 +37,9 @@ class TcpServer(LineProtocol):
             number = self._triggers % 65535 + 1
             self._triggers += (accepted := line.trigger(number))
             return f"TRIGGER,{number * accepted}"
+        if match := re.fullmatch(r"ENCODER *, *([+-]?\d{1,10})", command):
+            line.count(int(match[1]))
+            return "ENCODER"
         if command != "NEXT":
             return "ERROR,unknown command"
         self.outbox.remove(result := self.outbox.head())
@@ -45,6 +55,8 @@ class TcpServer(LineProtocol):
             shown.get("gate", 0),
             *(timing(result) if result else (0, 0)),
         ]
+        if self._settings["encoder"] or self._settings["weights"]:  # other lines keep the answer that robots know
+            fields += [shown.get("encoder") or 0, shown.get("gate_count") or 0, f"{shown.get('grams') or 0:.1f}"]
         return ",".join(map(str, ["NEXT", *fields]))
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -21,6 +21,7 @@ from crabsight.core.files import files_under
 from crabsight.core.photos import PHOTO_SUFFIXES, read_photo
 
 _FOLDER_POLL, _COPYING = 0.02, 5  # seconds; a photo that is still unreadable after the latter is broken
+_CLOCK_SKEW = 60  # seconds by which a file server may be behind
 _REMEMBERED = 200_000  # photos that have left the folder
 _Stamp = tuple[int, int, int]  # when a file was written, its size and its inode
 
@@ -33,7 +34,7 @@ class WatchedFolder(FrameSource):
     def __init__(self, name: str, options: SourceOptions) -> None:
         super().__init__(name, options)
         self._path, self._numbers = Path(name), count()
-        self._done = self._listing()
+        self._done, self._started = self._listing(), time.time()
         self._checksums: dict[Path, int | None] = {}
         self._vanished: dict[_Stamp, int | None] = {}  # with their checksums
         self._waiting: dict[Path, float] = {}  # with when each was first seen
@@ -59,6 +60,8 @@ class WatchedFolder(FrameSource):
                 self._vanished[self._done.pop(path)] = self._checksums.pop(path, None)
             while len(self._vanished) > _REMEMBERED:
                 del self._vanished[next(iter(self._vanished))]
+            if not self._done and not self._vanished and len(present) > 1:  # a share that was not mounted at the start
+                self._done = {path: stamp for path, stamp in present.items() if _is_older(path, self._started)}
             for path, stamp in present.items():
                 if stamp in self._vanished:
                     self._done[path], self._checksums[path] = stamp, self._vanished.pop(stamp)
@@ -91,6 +94,13 @@ class WatchedFolder(FrameSource):
                 if path.suffix.lower() in PHOTO_SUFFIXES:
                     stamps[path] = (status := path.stat()).st_mtime_ns, status.st_size, status.st_ino
         return stamps
+
+
+def _is_older(path: Path, seconds: float) -> bool:
+    """Whether it has lain there since well before then. A copy keeps its date of writing, but not that of its inode."""
+    with suppress(OSError):
+        return max((status := path.stat()).st_mtime, status.st_ctime) < seconds - _CLOCK_SKEW
+    return False
 
 
 class PhotoFile(FrameSource):

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, TypeAlias
 
 from crabsight.core.arrays import Pixels
 
 TICK = 0.1  # seconds
+FIRED_PAUSE = 0.3  # seconds between a camera's frames, beyond which a triggered line takes it to be fired
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Frame:
     taken: float  # `time.monotonic()`
     pixels: Pixels
     alone: bool = False  # a photo that has nothing to do with the one before
+    fired: bool = False  # the camera took it on a trigger
+    encoder: int | None = None  # the count at its exposure
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,24 @@ Frames: TypeAlias = Generator[Frame | Fault | Ready | None, None, None]
 
 
 @dataclass(frozen=True)
+class CameraOptions:
+    """The `camera` table of docs/cameras.md."""
+
+    producer: Path | None = None
+    exposure_us: float | None = None
+    gain_db: float | None = None
+    pixel_format: str | None = None
+    trigger: str | None = None
+
+
+@dataclass(frozen=True)
 class SourceOptions:
-    size: tuple[int, int]  # width and height to ask a camera for
+    size: tuple[int, int] | None = None  # width and height to ask a camera for
     stall: float = 1  # seconds without a frame that make a fault
     delay: float = 0  # seconds from exposure until a frame arrives
     paced: bool = False  # play a recording no faster than it was filmed
+    triggered: bool = False  # the camera may be fired, so that a lone frame counts
+    camera: CameraOptions = CameraOptions()
 
 
 class FrameSource(ABC):
@@ -48,6 +65,7 @@ class FrameSource(ABC):
 
     is_live: ClassVar[bool] = True  # it never ends, and a fault in it may pass
     is_path: ClassVar[bool] = False  # its name is a file or folder
+    exposure_us: float | None = None  # if the camera tells
 
     def __init__(self, name: str, options: SourceOptions) -> None:
         self._name, self._options = name, options
@@ -59,3 +77,6 @@ class FrameSource(ABC):
 
     @abstractmethod
     def frames(self) -> Frames: ...
+
+    def fire(self) -> None:  # noqa: B027
+        """A trigger has come. Any thread may call this."""

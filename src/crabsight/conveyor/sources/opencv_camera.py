@@ -1,16 +1,32 @@
 """USB and network cameras, through OpenCV."""
 
+import math
+import os
 import re
-import threading
+import socket
 import time
-from itertools import count
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
 
 import cv2
 
-from crabsight.conveyor.sources.interface import TICK, Fault, Frame, Frames, FrameSource, SourceOptions, unless_black
+from crabsight.conveyor.sources.interface import FIRED_PAUSE, Frame
+from crabsight.conveyor.sources.live_camera import LiveCamera
 
 _SETTLING = 0.5  # seconds of frames that are thrown away after a gap, because they waited in a buffer
-_TIMEOUT_MS = 3000
+_TIMEOUT = 3  # seconds, at the least
+# Seconds after each refused login. Hikvision locks a user out for half an hour after five to seven.
+_LOGIN_PAUSES = (10, 60, 600, 1900)
+_LAGGING = {b"h264", b"avc1", b"hevc", b"hvc1", b"hev1"}
+# Or FFmpeg studies the stream's first five seconds, and hands them over late.
+_OPTIONS, _NO_STUDY = (
+    "OPENCV_FFMPEG_CAPTURE_OPTIONS",
+    "rtsp_flags;prefer_tcp|analyzeduration;1|probesize;32|fpsprobesize;0",
+)
+_PROBES = {"rtsp": (554, "DESCRIBE rtsp://{host}{path} RTSP/1.0\r\nCSeq: 1"), "http": (80, "GET {path} HTTP/1.0")}
+
+os.environ.setdefault("OPENCV_VIDEOIO_MSMF_ENABLE_HW_TRANSFORMS", "0")  # or Windows takes 12 s to open a camera
 
 
 def without_secrets(source: str) -> str:
@@ -24,59 +40,97 @@ def without_secrets(source: str) -> str:
     return scheme + (host[1] if host and "@" not in "".join(after) else "...")
 
 
-class OpenCvCamera(FrameSource):
-    """A thread reads without pause and keeps only the newest frame, so that a slow consumer never falls behind."""
-
-    def __init__(self, name: str, options: SourceOptions) -> None:
-        super().__init__(name, options)
-        self._newest: Frame | None = None
-        self._arrived, self._closed = threading.Condition(), threading.Event()
+class OpenCvCamera(LiveCamera):
+    opening = 15
+    _refusals = 0  # in a row
 
     @staticmethod
     def accepts(name: str) -> bool:
         return name.isdecimal() or "://" in name or name.startswith(("/dev/video", "/dev/v4l/"))
 
-    def frames(self) -> Frames:
-        (reader := threading.Thread(target=self._read, daemon=True)).start()
-        due = time.monotonic() + self._options.stall + _TIMEOUT_MS / 1000
-        try:
-            while True:
-                with self._arrived:
-                    self._arrived.wait_for(lambda: self._newest, TICK)
-                    frame, self._newest = self._newest, None
-                if frame:
-                    due = time.monotonic() + self._options.stall
-                    yield unless_black(frame)
-                else:
-                    yield Fault(f"no picture from {without_secrets(self._name)}") if time.monotonic() > due else None
-        finally:
-            self._closed.set()
-            reader.join(2 * _TIMEOUT_MS / 1000)  # FFmpeg can crash a process that exits under it
+    @property
+    def _shown_name(self) -> str:
+        return without_secrets(self._name)
 
-    def _read(self) -> None:
-        numbers = count()
-        while not self._closed.is_set():
-            capture = self._open()
-            last = trusted_from = -float("inf")
-            gap = self._options.stall if "://" in self._name else 1e9  # only a network holds frames back during a gap
-            while not self._closed.is_set() and (frame := capture.read())[0]:
+    def _stream(self) -> Iterator[Frame | None]:
+        last, options, is_remote = time.monotonic(), self._options, "://" in self._name
+        capture = self._open()
+        self._note_login(refused=is_remote and not capture.isOpened() and _wants_login(self._name))
+        if not capture.isOpened():
+            self._problem = self._problem or f"no picture from {self._shown_name}"
+        # FFmpeg knows that such a frame has ended only when the next begins, so it would show the crab before.
+        codec = int(capture.get(cv2.CAP_PROP_FOURCC)).to_bytes(4, "little", signed=True).lower()
+        lags, late = is_remote and options.triggered and codec in _LAGGING, 0
+        trusted_from = (
+            -math.inf if options.triggered else time.monotonic() + _SETTLING
+        )  # a fired camera's first frame counts
+        try:
+            while capture.isOpened():
+                before = time.monotonic()
+                arrived, pixels = capture.read()
                 now = time.monotonic()
-                last, trusted_from = now, now + _SETTLING if now - last > gap else trusted_from
-                if now >= trusted_from:
-                    pixels = cv2.cvtColor(frame[1], cv2.COLOR_BGR2RGB, dst=frame[1])
-                    with self._arrived:
-                        self._newest = Frame(next(numbers), now, now - self._options.delay, pixels)
-                        self._arrived.notify()
+                if not arrived and (is_remote or now - before < 1 or now - last > options.stall):
+                    return
+                if not arrived:  # the driver's own time-out, between a fired camera's frames
+                    yield None
+                    continue
+                if (
+                    is_remote and now - max(last, before) > options.stall
+                ):  # only a network holds frames back during a gap
+                    trusted_from = now + _SETTLING
+                late = late + 1 if lags and now - last > FIRED_PAUSE else 0
+                if late > 1:
+                    self._problem = (
+                        f"{self._shown_name} is fired, but its H.264 or H.265 comes a frame late. Choose MJPEG"
+                    )
+                last, rgb = now, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
+                yield Frame(0, now, now - options.delay, rgb) if now >= trusted_from and not late else None
+        finally:
             capture.release()
-            self._closed.wait(0.5)
+
+    def _note_login(self, *, refused: bool) -> None:
+        self._retry_after = _LOGIN_PAUSES[min(self._refusals, len(_LOGIN_PAUSES) - 1)] if refused else 0.5
+        self._refusals = self._refusals + 1 if refused else 0
+        reason = f"{self._shown_name} refuses the user, password or path. The next try is in {self._retry_after:g} s"
+        self._problem = reason if refused else None
 
     def _open(self) -> cv2.VideoCapture:
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # its warnings quote the address
         if "://" in self._name:
-            timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, _TIMEOUT_MS]
+            timeout = round(1000 * max(_TIMEOUT, self._options.stall))
+            timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, timeout, cv2.CAP_PROP_READ_TIMEOUT_MSEC, timeout]
             # Each further decoding thread would hold back one more frame.
-            return cv2.VideoCapture(self._name, cv2.CAP_FFMPEG, [*timeouts, cv2.CAP_PROP_N_THREADS, 1])
+            with _ffmpeg_options(_NO_STUDY if self._options.triggered else None):
+                return cv2.VideoCapture(self._name, cv2.CAP_FFMPEG, [*timeouts, cv2.CAP_PROP_N_THREADS, 1])
         capture = cv2.VideoCapture(int(self._name) if self._name.isdecimal() else self._name)
-        capture.set(cv2.CAP_PROP_FRAME_WIDTH, self._options.size[0])
-        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, self._options.size[1])
+        capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))  # uncompressed, USB 2 carries few frames
+        for side, value in zip(
+            (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT), self._options.size or (), strict=False
+        ):
+            capture.set(side, value)
         return capture
+
+
+@contextmanager
+def _ffmpeg_options(options: str | None) -> Iterator[None]:
+    """OpenCV takes them only from the environment, where the user's own stand."""
+    if options is None or _OPTIONS in os.environ:
+        yield
+        return
+    os.environ[_OPTIONS] = options
+    try:
+        yield
+    finally:
+        os.environ.pop(_OPTIONS, None)
+
+
+def _wants_login(url: str) -> bool:
+    """Whether the camera is there and asks for a password. OpenCV hides why it failed, and this spends no attempt."""
+    with suppress(OSError, ValueError, KeyError):
+        parts = urlsplit(url)
+        port, request = _PROBES[parts.scheme]
+        with socket.create_connection((parts.hostname, parts.port or port), _TIMEOUT) as connection:
+            host = parts.netloc.rpartition("@")[2]
+            connection.sendall(f"{request.format(host=host, path=parts.path or '/')}\r\n\r\n".encode())
+            return connection.recv(64).split()[1:2] == [b"401"]
+    return False

@@ -1,4 +1,4 @@
-"""Recordings: a video file, or frames in memory."""
+"""Recordings."""
 
 import time
 from collections.abc import Iterable

@@ -1,0 +1,1 @@
+"""`crabsight accept`: a line's results beside labelled crabs, as a report to sign."""

@@ -1,0 +1,75 @@
+"""What all the frames of one crab say together."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from crabsight.conveyor.ledger import Entry, Passage
+from crabsight.conveyor.observation import OUTSIDE, Observation
+from crabsight.conveyor.sources.interface import Frame
+from crabsight.core.arrays import Array
+from crabsight.core.detections import CLEAR_SHARE, Detections
+
+_SAME_HEADING = np.cos(np.radians(25))
+
+
+class Sighting(NamedTuple):
+    frame: Frame
+    observation: Observation
+    found: Detections  # everything in that frame
+    travel: Array  # the belt's by then, and its epoch
+    epoch: int
+
+
+@dataclass
+class Evidence:
+    latest: Sighting  # the last whole observation, or until there is one, the last of any kind
+    passage: Passage
+    usable: dict[str, Sighting] = field(default_factory=dict)  # the last of each status
+    statuses: Counter[str] = field(default_factory=Counter)
+    since: float | None = None  # its first observation that counts, in seconds
+    barred: str | None = None  # why it may not be acted on, whatever it shows
+    width_mm: float | None = None
+    reported: Entry | None = None
+
+    def add(self, seen: Sighting) -> None:
+        frame, observation = seen.frame, seen.observation
+        if observation.reason != OUTSIDE or self.since is None:
+            self.latest = seen
+        if observation.reason == OUTSIDE:  # which says nothing against it: it may yet come inside
+            return
+        status, earlier = observation.status, self.usable.get("pick")
+        if status == "pick" and earlier and not _same_heading(earlier.observation, observation):
+            self.statuses["unsure"] += self.statuses.pop("pick", 0)  # one of the two is wrong
+        self.since = frame.seconds if self.since is None else self.since
+        self.usable[status] = seen
+        self.statuses[status] += 1
+
+    @property
+    def verdict(self) -> tuple[str, int]:
+        """The status that its observations agree on, and how many they are."""
+        for status, votes in self.statuses.items():
+            if status != "unsure" and votes >= CLEAR_SHARE * self.statuses.total() and not self.barred:
+                return status, votes
+        return "unsure", 0
+
+    @property
+    def as_last_whole(self) -> Passage:
+        """Its passage, placed by its latest sighting: a box at the edge or under a hand may be anywhere."""
+        return replace(
+            self.passage, box=self.latest.observation.box, travel=self.latest.travel, epoch=self.latest.epoch
+        )
+
+    @property
+    def doubt(self) -> str:
+        """Why it is unsure, if it is."""
+        return self.barred or self.usable.get("unsure", self.latest).observation.reason or "its frames disagree"
+
+
+def _same_heading(first: Observation, second: Observation) -> bool:
+    if first.axis is None or second.axis is None:
+        return True
+    heading, other = first.axis[1] - first.axis[0], second.axis[1] - second.axis[0]
+    return bool(heading @ other >= _SAME_HEADING * np.hypot(*heading) * np.hypot(*other))
