@@ -35,7 +35,9 @@ if TYPE_CHECKING:
     from crabsight.runtime.tracking import Tracker
     from crabsight.simulation.demo import demo
     from crabsight.studies.study import study
+    from crabsight.surveys.review import review
     from crabsight.surveys.survey import survey
+    from crabsight.teaching.teach import teach
     from crabsight.training.train import train
     from crabsight.web.serve import serve
 
@@ -64,11 +66,13 @@ __all__ = [
     "prune",
     "read_dataset",
     "replay",
+    "review",
     "serve",
     "simulate_plc",
     "split_data",
     "study",
     "survey",
+    "teach",
     "train",
 ]
 
@@ -99,11 +103,13 @@ _HOMES = {
     "prune": "pruning.prune",
     "read_dataset": "data.reader",
     "replay": "conveyor.replay",
+    "review": "surveys.review",
     "serve": "web.serve",
     "simulate_plc": "conveyor.protocols.plc",
     "split_data": "data.split",
     "study": "studies.study",
     "survey": "surveys.survey",
+    "teach": "teaching.teach",
     "train": "training.train",
 }
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import crabsight
-from crabsight.cli import commissioning, console, data, detecting, line, training
+from crabsight.cli import commissioning, console, data, detecting, line, surveying, training
 
 app = typer.Typer(
     help="Find crabs, their sex and their tails in photos, with a model trained on your own.",
@@ -16,7 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(detecting.demo, training.train, detecting.detect, detecting.survey, detecting.evaluate),
+    *(detecting.demo, training.train, detecting.detect, detecting.evaluate),
+    *(surveying.teach, surveying.survey, surveying.review),
     *(commissioning.camera, commissioning.calibrate, line.line, line.plc, commissioning.accept, commissioning.replay),
     detecting.serve,
     *(data.label, training.export, training.prune, detecting.bench, training.models, training.study),

@@ -45,35 +45,6 @@ def detect(
             raise CrabsightError("No photo or frame could be read.")
 
 
-def survey(
-    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Photos, folders and videos.")],
-    model: options.GeneralModel = None,
-    json_file: options.Json = None,
-    out: Annotated[Path | None, Option(help="A folder for the report, the CSV, crops and annotated videos.")] = None,
-    mode: Annotated[
-        str | None, Option(help="samples, tank or belt. By default photos are samples, and a video shows which it is.")
-    ] = None,
-    limit: Annotated[float | None, Option(help="The highest precocious share that passes, in percent.")] = None,
-    mm_per_pixel: Annotated[float | None, Option(help="The scale, for body sizes.")] = None,
-    role: Annotated[list[str] | None, Option(help="What a class means, as A=female,precocious.")] = None,
-    language: Annotated[str, Option(help="en or zh.")] = "en",
-) -> None:
-    """Count crabs by sex and maturity, each crab once."""
-    from crabsight.surveys.wording import cautions, count_table, findings
-
-    roles = options.pairs("--role", role, "A=female,precocious")
-    result = crabsight.survey(
-        sources, model, out=out, mode=mode, limit=limit, mm_per_pixel=mm_per_pixel, roles=roles, language=language
-    )
-    save_json(json_file, result)
-    print_table(count_table(result, language))
-    print(*findings(result, language), sep="\n")
-    for caution in cautions(result, language):
-        log.warning(caution)
-    if out:
-        log.info(f"See {out / 'report.html'}")
-
-
 def evaluate(
     model: Annotated[str, Argument(metavar="MODEL", help='A model.onnx, "bundled" or "general".')],
     data: options.Data,

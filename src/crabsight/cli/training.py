@@ -25,6 +25,7 @@ def train(
     start: Annotated[
         str | None, Option("--from", help="bundled (the default for edge), imagenet, scratch or a run's folder.")
     ] = None,
+    teacher: Annotated[Path | None, Option(help="A taught model, which labels the photos first.")] = None,
     seed: int = 0,
     steps: options.Steps = None,
     role: Annotated[list[str] | None, Option(help="Set a class's role, as A=body,female,precocious.")] = None,
@@ -59,6 +60,7 @@ def train(
             classes=options.listed(classes),
             minutes=minutes,
             start=start,
+            teacher=teacher,
             seed=seed,
             steps=steps,
             roles=options.pairs("--role", role, "A=body,female"),

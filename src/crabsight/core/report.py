@@ -35,6 +35,7 @@ class Section:
     table: Sequence[Sequence[object]] = ()  # the first row heads the columns
     facts: Mapping[str, object] = field(default_factory=dict)
     pictures: Sequence[Picture] = ()
+    headline: str = ""  # set apart, before all else
     picture_width: int = 440  # the least, in CSS pixels
 
 

@@ -1,8 +1,9 @@
 """Video files in and out."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -66,3 +67,8 @@ def writing_video(path: Path, fps: float) -> Iterator[Callable[[Pixels], None]]:
             yield append
         finally:
             writer.release()
+
+
+def frames_at(path: Path, numbers: Collection[int]) -> Iterator[tuple[int, Pixels]]:
+    frames = islice(Video(path), max(numbers, default=-1) + 1)
+    return ((index, frame) for index, frame in enumerate(frames) if index in numbers)

@@ -48,6 +48,7 @@ class EvaluationSummary(TypedDict):
     threshold: float
     all: Accuracy
     classes: dict[str, Accuracy]
+    unsure_percent: float  # of the bodies that were found
     points: dict[str, PointError]  # by the names that `Matching.point_errors` gives
 
 
@@ -87,6 +88,16 @@ class Evaluation:
         return Counter(outcome for matching in self.matchings for outcome in matching.outcomes)
 
     @cached_property
+    def named_bodies(self) -> list[tuple[str, str, bool]]:
+        """The true class, the given class and the doubt of each labelled body that was found."""
+        return [
+            (str(matching.truth.labels[partner]), body.label, body.uncertain)
+            for matching in self.matchings
+            for body, partner in zip(matching.found, matching.partners, strict=True)
+            if partner >= 0 and matching.found.classes[body.class_id].role == "body"
+        ]
+
+    @cached_property
     def ap(self) -> Array:
         """(1 + classes, 10): AP at each IoU threshold, for the mean over classes and then for each."""
         return self._ap(None)[:, 0]
@@ -118,6 +129,9 @@ class Evaluation:
             "threshold": self.threshold,
             "all": overall,
             "classes": dict(zip(names, by_class, strict=True)),
+            "unsure_percent": _rounded(
+                100 * np.mean([is_unsure for *_, is_unsure in self.named_bodies] or [False]).item()
+            ),
             "points": {
                 name: {
                     "count": len(known),

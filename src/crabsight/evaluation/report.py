@@ -25,7 +25,8 @@ def result_sections(evaluation: Evaluation, summary: Mapping[str, Any], about: s
             "Accuracy",
             f"{about} Figures are percentages. Precision, recall and F1 count boxes that score at least "
             f"{evaluation.threshold:g} and overlap a label by IoU 0.5. Brackets hold 95 % bootstrap intervals over "
-            "photos; where many photos show one animal, the true spread is wider.",
+            "photos; where many photos show one animal, the true spread is wider. "
+            f"The model is unsure of the class of {summary['unsure_percent']:g} % of the bodies that it finds.",
             accuracy_table(summary),
             pictures=[_precision_recall(evaluation), _confusion(evaluation)],
         )
@@ -49,7 +50,7 @@ def model_sections(info: ModelInfo) -> list[Section]:
     facts |= {
         name.replace("_", " ").capitalize(): value
         for name, value in info.trained_on.items()
-        if name not in {"history", "sizes"} and value is not None
+        if name not in {"history", "sizes", "confusion", "unsure", "photo_hashes"} and value is not None
     }
     return [Section("Model", facts=facts, pictures=[_training_curves(history)] if history else [], picture_width=900)]
 

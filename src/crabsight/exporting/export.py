@@ -12,6 +12,7 @@ from crabsight.core.arrays import Pixels
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike
 from crabsight.core.keypoints import TAIL_POINTS
+from crabsight.core.naming import naming_record
 from crabsight.core.photos import read_photo
 from crabsight.data.labels import LabelledPhoto, spread
 from crabsight.evaluation.average_precision import best_threshold
@@ -96,7 +97,8 @@ def export_checked(
 
     kept = min((candidate for candidate in candidates if candidate.sound), key=lambda candidate: candidate.milliseconds)
     info = replace(kept.info, threshold=best_threshold(list(kept.evaluation.rankings.values())))
-    write_model(graphs[info.precision], info, path)
+    naming = naming_record(replace(kept.evaluation, threshold=info.threshold).named_bodies)
+    write_model(graphs[info.precision], info := replace(info, trained_on=info.trained_on | naming), path)
     return Export(info, kept, candidates)
 
 

@@ -1,14 +1,13 @@
 """The frames of a video that are worth labelling: sharp ones that differ from one another."""
 
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from crabsight.core.arrays import Pixels
-from crabsight.core.video import Video
+from crabsight.core.video import Video, frames_at
 
 _WINDOW_SECONDS = 0.5  # each stretch this long offers its sharpest frame
 _MIN_SHARPNESS = 0.5  # of the median among those
@@ -37,4 +36,4 @@ def key_frames(path: Path, most: int) -> Iterator[tuple[int, Pixels]]:
         row = int(novelty.argmax())
         chosen.add(sharp[row][1])
         novelty = np.minimum(novelty, np.percentile(abs(thumbnails - thumbnails[row]), 99, axis=1))
-    yield from ((index, frame) for index, frame in enumerate(islice(Video(path), max(chosen) + 1)) if index in chosen)
+    yield from frames_at(path, chosen)

@@ -38,10 +38,12 @@ def label(
     *,
     out: PathLike | None = None,
     frames: int = 30,
+    relabel: bool = False,
 ) -> list[Proposal]:
     """Propose labels for every photo that has none, and list those photos, the most informative first.
 
     Label files go beside the photos, or with copies of them under `out`. A video gives up to `frames` photos.
+    With `relabel`, those copies are made even of photos that have labels.
     """
     detector = Detector.of(model, "general")
     given, folder = as_paths(sources), None if out is None else Path(out)
@@ -52,6 +54,8 @@ def label(
         raise CrabsightError("There is no photo or video to label.")
     homes = {root if root.is_dir() else root.parent for root in given if root.exists()}
     labelled = {path for home in homes for path in _labelled_photos(home, whole=home in given)}
+    labelled |= {source.path for source in listed if _has_labels(source.path)}
+    labelled = set() if relabel and folder else labelled
     results, kept = [], 0
     for source in listed:
         try:
@@ -91,7 +95,7 @@ def _photos_to_label(source: Source, out: Path | None, frames: int, labelled: se
                 yield path
     elif out is None and not _has_labels(home) and _has_twin(source.path):
         raise CrabsightError(f"{home}: would share its label file with a photo of the same name. Rename it.")
-    elif source.path in labelled or _has_labels(source.path) or _has_labels(home):
+    elif source.path in labelled or _has_labels(home):
         yield None
     elif out is None or home.resolve() == source.path.resolve():
         yield home

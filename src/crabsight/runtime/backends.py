@@ -17,6 +17,7 @@ from crabsight.runtime.model_info import METADATA_KEY, ModelInfo
 INPUT_NAME, OUTPUT_NAMES = "image", ("scores", "offsets")
 MAX_MODEL_BYTES = 2**31  # the limit of the ONNX format
 _TINY_BYTES, _TINY_INPUT = 8e6, 256
+_TINY_THREADS = 2 if (os.cpu_count() or 1) > 2 else 0  # with 0, ONNX Runtime also pins each thread to a core
 
 
 class OpenVino:
@@ -126,7 +127,7 @@ def _load_on_best(path: Path, threads: int) -> tuple[ModelInfo, list[Backend]]:
     them. OpenVINO runs dynamic quantisation in float.
     """
     if path.stat().st_size <= _TINY_BYTES:
-        info, networks = _load(path, partial(OnnxRuntime, threads=threads or min(2, os.cpu_count() or 1), cuda=False))
+        info, networks = _load(path, partial(OnnxRuntime, threads=threads or _TINY_THREADS, cuda=False))
         if info.precision == "int8" and info.preprocess.photo_size <= _TINY_INPUT:
             return info, networks
     if b"DynamicQuantizeLinear" in path.read_bytes():

@@ -18,10 +18,9 @@ from crabsight.core.video import Video, writing_video
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import SHIPPED_MODELS
 from crabsight.runtime.small_crabs import SizeCheck
-from crabsight.runtime.sources import Source, decoded, list_sources
+from crabsight.runtime.sources import DETECTED, Source, decoded, list_sources
 
 _PICTURE_SIDE = 1600  # an annotated picture is for looking at, so a huge photo is shown reduced
-_ANNOTATED = ".detected"  # in every output's name, so that none can replace a user's photo
 
 
 class PhotoRecord(TypedDict):
@@ -70,8 +69,6 @@ def stream_records(
     listed, errors = list_sources(sources, skip=folder)
     for error in errors:
         on_error(error)
-
-    listed = [source for source in listed if not (folder and source.path.stem.endswith(_ANNOTATED))]
     sizes = SizeCheck(detector)
     for source, photo in decoded(listed, detector.read):
         if isinstance(photo, CrabsightError):
@@ -87,7 +84,7 @@ def stream_records(
                 _warn_of_small_crabs(source, detector)
             if folder:
                 picture = annotate(read_photo(source.path, _PICTURE_SIDE).shrunk(_PICTURE_SIDE), found)
-                write_file(folder / source.name.with_suffix(f"{_ANNOTATED}.jpg"), encode_jpeg(picture))
+                write_file(folder / source.name.with_suffix(f"{DETECTED}.jpg"), encode_jpeg(picture))
             yield record_of(source.path.as_posix(), photo, found)
 
 
@@ -99,7 +96,7 @@ def _detect_in_video(
     on_error: Callable[[CrabsightError], None],
 ) -> Iterator[PhotoRecord]:
     video = Video(source.path)
-    target = folder and folder / source.name.with_suffix(f"{_ANNOTATED}.mp4")
+    target = folder and folder / source.name.with_suffix(f"{DETECTED}.mp4")
     with writing_video(target, video.fps) if target else nullcontext() as append:
         index, sizes = -1, SizeCheck(detector)
         try:

@@ -16,6 +16,7 @@ from crabsight.runtime.backends import open_model
 from crabsight.runtime.body_width import body_span
 from crabsight.runtime.model_info import SHIPPED_MODELS
 from crabsight.runtime.pipeline import Pipeline
+from crabsight.runtime.taught import TaughtPipeline
 
 
 class Detector:
@@ -34,8 +35,16 @@ class Detector:
         name = "bundled" if path is None else os.fspath(path)
         self.is_shipped, self.path = name in SHIPPED_MODELS, SHIPPED_MODELS.get(name, Path(name))
         self.info, self.networks = open_model(self.path, backend, threads)
-        self.backend, self._pipeline = self.networks[0].name, Pipeline(self.info, self.networks)
+        self.backend, self._pipeline = (
+            self.networks[0].name,
+            (TaughtPipeline if self.info.taught else Pipeline)(self.info, self.networks),
+        )
         self._lock = threading.Lock()  # a back end has one set of buffers
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it is `general` or taught from that, and so takes a fifth of a second or more."""
+        return "dinov2" in str(self.info.trained_on.get("backbone")) or self.info.taught is not None
 
     @classmethod
     def of(cls, model: "Detector | PathLike | None", default: str = "bundled") -> "Detector":

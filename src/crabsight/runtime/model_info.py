@@ -130,6 +130,14 @@ class PostprocessConfig:
 
 
 @dataclass(frozen=True)
+class TaughtHead:
+    """What `teach` adds to `general`: a linear classifier on an underside's features, for each pair of classes."""
+
+    base_classes: tuple[ObjectClass, ...]  # those that the networks give
+    weights: str  # (pairs, features + 1) float32 in base64: the logit of a pair's first class, with the bias last
+
+
+@dataclass(frozen=True)
 class ModelInfo:
     classes: tuple[ObjectClass, ...]
     preprocess: PreprocessConfig
@@ -137,6 +145,7 @@ class ModelInfo:
     precision: Precision = "float32"
     trained_on: dict[str, Any] = field(default_factory=dict)
     postprocess: PostprocessConfig = field(default_factory=PostprocessConfig)
+    taught: TaughtHead | None = None
 
     @property
     def class_names(self) -> list[str]:
@@ -173,9 +182,9 @@ class ModelInfo:
             if version == 3:  # whose verification was an output of the first graph, with next to no weight
                 stored["framing"]["verification"] = None
                 del stored["postprocess"]["verification_weight"], stored["postprocess"]["verification_class_weight"]
-            classes = tuple(
-                ObjectClass(**entry | {"points": tuple(entry["points"])}) for entry in stored.pop("classes")
-            )
+            classes = _classes_from(stored.pop("classes"))
+            if head := stored.get("taught"):
+                stored["taught"] = TaughtHead(_classes_from(head["base_classes"]), head["weights"])
             framing = stored.pop("framing")
             roi, tiling, alignment, verification = (
                 framing.pop(name, None) for name in ("close_up", "tiling", "alignment", "verification")
@@ -192,6 +201,10 @@ class ModelInfo:
             )
         except (ValueError, KeyError, TypeError, AttributeError):
             raise CrabsightError(f"{path}: its metadata is damaged. Copy or export the model again.") from None
+
+
+def _classes_from(stored: list[Any]) -> tuple[ObjectClass, ...]:
+    return tuple(ObjectClass(**entry | {"points": tuple(entry["points"])}) for entry in stored)
 
 
 def _roi_from(stored: dict[str, Any]) -> RoiRefinement:

@@ -11,6 +11,8 @@ from crabsight.core.photos import PHOTO_SUFFIXES, Photo
 from crabsight.core.video import VIDEO_SUFFIXES
 
 MEDIA_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
+DETECTED, SURVEYED = ".detected", ".surveyed"  # end the stem of every annotated copy, so that none replaces a user's
+SURVEY_FILE = "survey.json"
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,20 @@ class Source:
 
 
 def list_sources(given: Iterable[Path], skip: Path | None = None) -> tuple[list[Source], list[CrabsightError]]:
-    """Sources in order, and what is wrong with any of `given`. Folders are searched whole, but for `skip`."""
+    """Sources in order, and what is wrong with any of `given`.
+
+    Folders are searched whole, but for `skip` and the pictures that crabsight made.
+    """
     sources: dict[Path, Source] = {}
     errors, names = [], UniqueNames()
     for root in given:
         if root.is_dir():
             found = {path: path.relative_to(root) for path in files_under(root, skip)}
-            found = {path: name for path, name in found.items() if path.suffix.lower() in MEDIA_SUFFIXES}
+            found = {
+                path: name
+                for path, name in found.items()
+                if path.suffix.lower() in MEDIA_SUFFIXES and not _is_our_own(path)
+            }
             if not found:
                 errors.append(CrabsightError(f"{root}: no photos or videos in this folder. Check the path."))
         elif root.exists():
@@ -41,6 +50,11 @@ def list_sources(given: Iterable[Path], skip: Path | None = None) -> tuple[list[
         for path, wanted in found.items():
             sources.setdefault(path, Source(path, names.like(wanted)))
     return list(sources.values()), errors
+
+
+def _is_our_own(path: Path) -> bool:
+    is_crop = path.parent.name == "crops" and (path.parent.parent / SURVEY_FILE).exists()
+    return is_crop or path.stem.endswith((DETECTED, SURVEYED))
 
 
 def decoded(

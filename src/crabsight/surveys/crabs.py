@@ -1,4 +1,4 @@
-"""A counted crab, and the picture that shows it."""
+"""A counted crab, the picture that shows it, and what else was in view."""
 
 from dataclasses import dataclass
 from typing import IO
@@ -7,39 +7,69 @@ import cv2
 import numpy as np
 
 from crabsight.core.arrays import Array, Pixels
+from crabsight.core.detections import DetectionRecord
 from crabsight.core.geometry import sides
 from crabsight.core.photos import Photo, encode_jpeg
 from crabsight.runtime.model_info import RoiRefinement
 from crabsight.runtime.preprocess import roi_crop
 
-CROP = RoiRefinement(size=160, context=1.9)  # wide enough for the claws, whose fur marks a precocious male
+CROP = RoiRefinement(
+    size=256, context=2.1, supersampling=2
+)  # wide enough for the claws, whose fur marks a precocious male
+
+
+@dataclass(eq=False, slots=True)
+class Animal:
+    """Stands for one crab in every scene that shows it."""
+
+    number: int | None = None  # its id, if it counts
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Scene:
+    """A photo or a frame."""
+
+    source: str
+    frame: int | None
+    crabs: list[tuple[Animal, list[DetectionRecord]]]  # each one's body, then its parts
 
 
 @dataclass(frozen=True, slots=True)
 class CountedCrab:
     """Where it showed best, and what it was taken for."""
 
-    source: str
-    frame: int | None
+    animal: Animal
+    scene: Scene
     box: tuple[float, ...]
     label: str
     unsure: bool
     score: float
     whole: bool
-    crop: tuple[int, int] | None  # its place in `Crops`
+    crop: tuple[int, int] | None = None  # its place in `Crops`
+    size_mm: float | None = None
 
     @property
     def pixels(self) -> float:
-        """The body's size: the mean of its box's sides."""
+        """The mean of its box's sides."""
         return float(sides(np.array(self.box)).mean())
 
 
-def crop_of(photo: Photo, box: Array) -> Pixels:
-    """Square, with the box drawn in, because neighbours show too."""
-    box = box * np.tile(photo.reduction, 2)
-    view, zoom, origin = roi_crop(photo.pixels, box, CROP)
-    low, high = ((box.reshape(2, 2) - origin) * zoom).round().astype(int).tolist()
-    return cv2.rectangle(view, low, high, (240, 228, 66), 1)
+@dataclass(frozen=True, eq=False)
+class CrabCrop:
+    pixels: Pixels
+    box: Array  # the body's, in those pixels
+    zoom: float  # from the full-size photo
+
+    @classmethod
+    def of(cls, photo: Photo, box: Array) -> "CrabCrop":
+        box = box * np.tile(photo.reduction, 2)
+        pixels, zoom, origin = roi_crop(photo.pixels, box.tolist(), CROP)
+        return cls(pixels, (box - np.tile(origin, 2)) * zoom, zoom * photo.reduction[0])
+
+    def marked(self) -> Pixels:
+        """With the box drawn in, because neighbours show too."""
+        low, high = self.box.reshape(2, 2).round().astype(int).tolist()
+        return cv2.rectangle(self.pixels.copy(), low, high, (240, 228, 66), 1)
 
 
 class Crops:
@@ -49,7 +79,7 @@ class Crops:
         self._file = file
 
     def add(self, pixels: Pixels) -> tuple[int, int]:
-        return self._file.seek(0, 2), self._file.write(encode_jpeg(pixels, 85))
+        return self._file.seek(0, 2), self._file.write(encode_jpeg(pixels, 80))
 
     def read(self, place: tuple[int, int]) -> bytes:
         self._file.seek(place[0])

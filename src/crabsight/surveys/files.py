@@ -1,18 +1,23 @@
 """A survey's folder: its JSON, its spreadsheet and its report."""
 
 import json
+import random
+from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import write_file
-from crabsight.core.report import Picture, Section, write_report
+from crabsight.core.report import write_report
 from crabsight.core.tables import write_csv
-from crabsight.surveys.summary import Survey, counted
-from crabsight.surveys.wording import cautions, count_table, findings, say
+from crabsight.runtime.sources import SURVEY_FILE as SURVEY_FILE
+from crabsight.surveys.report import check_sections, report_sections
+from crabsight.surveys.summary import Survey, check_order, counted, summarised
+from crabsight.surveys.wording import say
 
-FORMAT_VERSION = 1
-SURVEY_FILE, CSV_FILE, REPORT_FILE = "survey.json", "crabs.csv", "report.html"
-_MOST_CROPS = 3000  # about 25 MB of report
+FORMAT_VERSION = 2
+CSV_FILE, REPORT_FILE, CHECK_SHEET, CHECK_PICTURES = "crabs.csv", "report.html", "hand-check.csv", "hand-check.html"
+_CHECK_ROWS = 200  # beyond those that have been judged
 
 
 def crop_file(folder: Path, number: int) -> Path:
@@ -21,8 +26,18 @@ def crop_file(folder: Path, number: int) -> Path:
 
 def write_survey(folder: Path, survey: Survey, language: str) -> None:
     """The crops must be there already. The JSON comes last, and marks the folder as whole."""
+
+    def crop(number: int) -> bytes:
+        return crop_file(folder, number).read_bytes()
+
     write_csv(folder / CSV_FILE, _rows(survey, language))
-    write_report(folder / REPORT_FILE, say("title", language), _sections(folder, survey, language), language)
+    write_report(folder / REPORT_FILE, say("title", language), report_sections(survey, language, crop), language)
+    if basis := survey["share_basis"]:
+        crabs = check_order(survey)[: basis["checked"] + _CHECK_ROWS]
+        answers = ([crab["id"], crab["label"] or "none" if "model_label" in crab else ""] for crab in crabs)
+        write_csv(folder / CHECK_SHEET, [[say("number", language), say("class", language)], *answers])
+        sections = check_sections(crabs, [*survey["classes"]], language, crop)
+        write_report(folder / CHECK_PICTURES, say("hand check", language), sections, language)
     save_survey(folder, survey)
 
 
@@ -34,9 +49,26 @@ def read_survey(folder: Path) -> Survey:
     try:
         survey = json.loads((folder / SURVEY_FILE).read_bytes())
         refuse_newer(survey["format_version"], FORMAT_VERSION, folder)
-    except (OSError, ValueError, KeyError, TypeError):
+        return _from_version_1(survey) if survey["format_version"] == 1 else survey
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         raise CrabsightError(f"{folder}: no readable {SURVEY_FILE}. Run the survey again.") from None
-    return survey
+
+
+def _from_version_1(survey: dict[str, Any]) -> Survey:
+    """It kept no tails, and of a tank only the fullest view's crabs. Its other views keep their counts."""
+    sources, scenes = {view["source"]: index for index, view in enumerate(survey["views"])}, defaultdict(list)
+    for crab in survey["crabs"]:
+        crab["view"] = sources.get(crab["source"], 0)  # a belt of photos is the first view
+        scenes[crab["source"], crab["frame"]].append(
+            {"id": crab["id"], "shapes": [{"label": crab["label"], "box": crab["box"]}]}
+        )
+    added = dict.fromkeys(("batch", "date", "model_errors", "no_verdict")) | {
+        "format_version": FORMAT_VERSION,
+        "other_crabs": [],
+        "hand_check": random.Random(0).sample([crab["id"] for crab in survey["crabs"]], len(survey["crabs"])),
+        "scenes": [{"source": source, "frame": frame, "crabs": crabs} for (source, frame), crabs in scenes.items()],
+    }
+    return summarised(survey | added)
 
 
 def _rows(survey: Survey, language: str) -> list[list[object]]:
@@ -49,47 +81,3 @@ def _rows(survey: Survey, language: str) -> list[list[object]]:
         said = [trait and say(trait, language) for trait in traits]
         rows.append([crab["id"], crab["source"], crab["frame"], label, *said, crab["score"], crab["size_mm"]])
     return rows
-
-
-def _sections(folder: Path, survey: Survey, language: str) -> list[Section]:
-    def phrase(name: str, **values: object) -> str:
-        return say(name, language, **values)
-
-    sections = [
-        Section(phrase("result"), "\n".join([*cautions(survey, language), *findings(survey, language)])),
-        Section(phrase("counts"), table=count_table(survey, language)),
-    ]
-    if survey["size_mm"]:
-        sizes = [crab["size_mm"] for crab in counted(survey) if crab["size_mm"] is not None]
-        sections.append(
-            Section(phrase("size"), phrase("sizes", **survey["size_mm"]), pictures=[_histogram(sizes, language)])
-        )
-    flagged = [
-        crab
-        for crab in counted(survey)
-        if crab["unsure"] or survey["classes"][crab["label"]]["maturity"] == "precocious"
-    ]
-    if flagged:
-        pictures = [
-            Picture(
-                "jpeg",
-                crop_file(folder, crab["id"]).read_bytes(),
-                f"{crab['id']}: " + (f"{phrase('unsure')} ({crab['label']}?)" if crab["unsure"] else crab["label"]),
-            )
-            for crab in flagged[:_MOST_CROPS]
-        ]
-        more = phrase("more crops", shown=_MOST_CROPS, count=len(flagged)) if len(flagged) > _MOST_CROPS else ""
-        sections.append(Section(phrase("gallery"), more, pictures=pictures, picture_width=150))
-    rows = [[view["source"], phrase(view["kind"]), view["frames"], view["crabs"]] for view in survey["views"]]
-    header = [phrase(name) for name in ("file", "taken as", "frames", "crabs")]
-    return [*sections, Section(phrase("sources"), table=[header, *rows])]
-
-
-def _histogram(sizes: list[float], language: str) -> Picture:
-    from crabsight.core.plots import picture_of, plotting  # matplotlib takes as long to load as a survey takes
-
-    with plotting(size=(5.2, 2.8)) as (figure, axes):
-        axes.hist(sizes, bins="sturges", rwidth=0.92)
-        axes.set(xlabel="mm")
-        axes.yaxis.get_major_locator().set_params(integer=True)
-        return picture_of(figure, say("size", language))

@@ -1,31 +1,28 @@
 """Count the crabs in photos and videos."""
 
+import random
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from crabsight.core.classes import ObjectClass
 from crabsight.core.errors import CrabsightError, log
-from crabsight.core.files import PathLike, as_paths, natural_order, write_file
-from crabsight.core.parallel import prefetched
-from crabsight.core.photos import Photo
-from crabsight.core.video import Video, writing_video
+from crabsight.core.files import PathLike, as_paths, write_file
+from crabsight.core.naming import error_counts, why_no_verdict
 from crabsight.data.roles import with_roles
 from crabsight.runtime.detector import Detector
-from crabsight.runtime.model_info import SHIPPED_MODELS
-from crabsight.runtime.sources import Source, decoded, list_sources
-from crabsight.surveys.crabs import CountedCrab, Crops
+from crabsight.runtime.sources import list_sources
+from crabsight.surveys.crabs import CountedCrab, Crops, Scene
 from crabsight.surveys.files import CSV_FILE, FORMAT_VERSION, REPORT_FILE, SURVEY_FILE, crop_file, write_survey
+from crabsight.surveys.marker import MARKER_MM
+from crabsight.surveys.reading import SurveyReader
 from crabsight.surveys.summary import Survey, summarised
-from crabsight.surveys.views import CrabCounter, SurveyFrame, View, look_alike
-from crabsight.surveys.wording import LANGUAGES
+from crabsight.surveys.views import CrabCounter, View, look_alike
+from crabsight.surveys.wording import require_language
 
 MODES = ("samples", "tank", "belt")
-_PHOTO_INTERVAL = 0.1  # seconds, for photos that are the frames of a belt
-_ANNOTATED = ".surveyed.mp4"
 _COMPARED = 4  # earlier views that each is compared with
 
 
@@ -36,7 +33,9 @@ def survey(
     out: PathLike | None = None,
     mode: str | None = None,
     limit: float | None = None,
+    batch: str | None = None,
     mm_per_pixel: float | None = None,
+    marker_mm: float = MARKER_MM,
     roles: Mapping[str, str] | None = None,
     language: str = "en",
     relative_to: PathLike | None = None,
@@ -47,52 +46,61 @@ def survey(
     `limit` is the highest precocious share that passes, in percent. Files are named from `relative_to`.
     `on_progress` hears the share that is done, and may raise to stop the survey.
     """
-    folder = None if out is None else Path(out)
-    _check(mode, limit, mm_per_pixel, language, folder)
+    folder, given = None if out is None else Path(out), as_paths(sources)
+    require_language(language)
+    check_options(mode, limit, {"--mm-per-pixel": mm_per_pixel, "--marker-mm": marker_mm})
+    if folder and any((folder / name).exists() for name in (SURVEY_FILE, REPORT_FILE, CSV_FILE)):
+        raise CrabsightError(f"{folder}: already holds results, which are never overwritten. Choose another --out.")
     detector = Detector.of(model, "general")
     classes = _counted_classes(detector, roles or {})
-    listed, errors = list_sources(as_paths(sources), skip=folder)
-    listed = [source for source in listed if not _is_a_surveys_own(source.path)]
+    listed, errors = list_sources(given, skip=folder)
     for error in errors:
         log.error(error)
     with tempfile.TemporaryFile() as file:
-        counter = CrabCounter(
-            detector, [object_class.name for object_class in classes], Crops(file) if folder else None
-        )
-        reader = _Reader(counter, listed, mode, folder, Path(relative_to) if relative_to else None, on_progress)
+        crops = Crops(file) if folder else None
+        counter = CrabCounter(detector, [known.name for known in classes], crops, mm_per_pixel, marker_mm)
+        reader = SurveyReader(counter, listed, mode, folder, Path(relative_to) if relative_to else None, on_progress)
         if not (views := reader.views()):
             raise CrabsightError("No photo or video could be read.")
-        fullest = max(views, key=lambda view: (len(view.crabs), -sum(crab.unsure for crab in view.crabs)))
-        crabs = fullest.crabs if mode == "tank" else [crab for view in views for crab in view.crabs]
-        for number, crab in enumerate(crabs, 1):
-            if folder and counter.crops and crab.crop:
-                write_file(crop_file(folder, number), counter.crops.read(crab.crop))
+        crabs = _numbered(views, mode)
+        for number, (_, crab) in enumerate(crabs, 1):
+            if folder and crops and crab.crop:
+                write_file(crop_file(folder, number), crops.read(crab.crop))
 
-    kinds = {view.kind for view in views}
+    kinds, trained_on = {view.kind for view in views}, detector.info.trained_on
     assumed = "belt" if kinds == {"belt"} else "tank" if kinds == {"tank"} and len(views) == 1 else "samples"
-    notes = [*reader.notes, *_notes(views, mode)]
-    if detector.is_shipped:
-        notes.append({"kind": "green crabs"})
+    records = [_record(view, crab) for view, crab in crabs]
     result = summarised(
         {
             "format_version": FORMAT_VERSION,
+            "batch": given[0].resolve().stem if batch is None else batch,
+            "date": datetime.now().astimezone().isoformat(timespec="minutes"),
             "mode": mode or assumed,
-            "complete": not errors and not reader.notes,
-            "notes": notes,
+            "complete": not errors and not reader.failures,
+            "notes": [
+                *reader.failures,
+                *_notes(views, mode, reader.copies),
+                *[{"kind": "green crabs"}] * detector.is_shipped,
+            ],
             "limit_percent": limit,
             "classes": {
-                object_class.name: {
-                    "sex": object_class.sex,
-                    "maturity": object_class.maturity,
-                    "side": object_class.side,
-                }
-                for object_class in classes
+                known.name: {"sex": known.sex, "maturity": known.maturity, "side": known.side} for known in classes
             },
+            "model_errors": error_counts(
+                trained_on.get("confusion", {}), {known.name: known.maturity for known in classes}
+            ),
+            "no_verdict": why_no_verdict(classes, trained_on),
             "views": [
-                {"source": view.source, "kind": view.kind, "frames": view.frames, "crabs": len(view.crabs)}
+                {"source": view.source, "kind": view.kind, "frames": view.frames, "mm_per_pixel": view.scale}
                 for view in views
             ],
-            "crabs": [_record(number, crab, mm_per_pixel) for number, crab in enumerate(crabs, 1)],
+            "crabs": records,
+            "other_crabs": [],
+            # Seeded by the crabs, so that running it again cannot draw a luckier sample.
+            "hand_check": random.Random(str([crab.box for _, crab in crabs])).sample(
+                range(1, len(crabs) + 1), len(crabs)
+            ),
+            "scenes": [*map(_scene_record, dict.fromkeys(crab.scene for _, crab in crabs))],
         }
     )
     if folder:
@@ -100,24 +108,14 @@ def survey(
     return result
 
 
-def _check(
-    mode: str | None, limit: float | None, mm_per_pixel: float | None, language: str, folder: Path | None
-) -> None:
-    for name, value, choices in (("mode", mode or MODES[0], MODES), ("language", language, LANGUAGES)):
-        if value not in choices:
-            raise CrabsightError(f"There is no {name} {value!r}. Choose from: {', '.join(choices)}.")
+def check_options(mode: str | None, limit: float | None, lengths: Mapping[str, float | None]) -> None:
+    if mode not in {*MODES, None}:
+        raise CrabsightError(f"There is no mode {mode!r}. Choose from: {', '.join(MODES)}.")
     if limit is not None and not 0 <= limit <= 100:
         raise CrabsightError(f"--limit is {limit}. Give a percentage from 0 to 100.")
-    if mm_per_pixel is not None and not 0 < mm_per_pixel < 1000:
-        raise CrabsightError(f"--mm-per-pixel is {mm_per_pixel}. Give a number above 0.")
-    if folder and any((folder / name).exists() for name in (SURVEY_FILE, REPORT_FILE, CSV_FILE)):
-        raise CrabsightError(f"{folder}: already holds results, which are never overwritten. Choose another --out.")
-
-
-def _is_a_surveys_own(path: Path) -> bool:
-    return path.name.endswith(_ANNOTATED) or (
-        path.parent.name == "crops" and (path.parent.parent / SURVEY_FILE).exists()
-    )
+    for option, length in lengths.items():
+        if length is not None and not 0 < length < 1000:
+            raise CrabsightError(f"{option} is {length}. Give a number above 0.")
 
 
 def _counted_classes(detector: Detector, roles: Mapping[str, str]) -> list[ObjectClass]:
@@ -133,84 +131,37 @@ def _counted_classes(detector: Detector, roles: Mapping[str, str]) -> list[Objec
     return counted
 
 
-@dataclass(frozen=True)
-class _Reader:
-    """Turns sources into views, and notes those that fail."""
-
-    counter: CrabCounter
-    sources: Sequence[Source]
-    mode: str | None
-    folder: Path | None
-    relative_to: Path | None
-    on_progress: Callable[[float], None]
-    notes: list[dict[str, Any]] = field(default_factory=list)
-
-    def views(self) -> list[View]:
-        photos, videos = ([source for source in self.sources if source.is_video == wanted] for wanted in (False, True))
-        if self.mode == "belt" and photos:
-            photos.sort(key=lambda source: natural_order(source.path))
-            frames = (
-                SurveyFrame(name, None, at * _PHOTO_INTERVAL, photo)
-                for at, (name, photo) in enumerate(self._photos(photos))
-            )
-            views = [self.counter.at_frames(f"{self._name(photos[0])} ...", frames, "belt", None)]
-        else:
-            views = [self.counter.at_photo(name, photo) for name, photo in self._photos(photos)]
-        for done, source in enumerate(videos, len(photos)):
-            try:
-                views.append(view := self._video(source, done))
-            except CrabsightError as error:
-                self._failed(error, kind="unreadable", file=self._name(source))
-            else:
-                if view.fault:
-                    self._failed(view.fault, kind="incomplete", file=view.source, frames=view.frames)
-        return [view for view in views if view.frames]
-
-    def _photos(self, sources: Sequence[Source]) -> Iterator[tuple[str, Photo]]:
-        for done, (source, photo) in enumerate(decoded(sources, self.counter.detector.read)):
-            self.on_progress(done / len(self.sources))
-            if isinstance(photo, Photo):
-                yield self._name(source), photo
-            elif photo:
-                self._failed(photo, kind="unreadable", file=self._name(source))
-
-    def _video(self, source: Source, done: int) -> View:
-        video, name = Video(source.path), self._name(source)
-
-        def frames() -> Iterator[SurveyFrame]:
-            for index, (seconds, pixels) in enumerate(prefetched(video.timed())):
-                self.on_progress((done + min(1, index / max(video.frame_count, 1))) / len(self.sources))
-                yield SurveyFrame(name, index, seconds, Photo.of(pixels))
-
-        if self.counter.detector.path == SHIPPED_MODELS["general"]:
-            log.info(
-                f"{name}: general may take a second for each of its {video.frame_count} frames. "
-                "Where bodies span 1/12 of the frame or more, --model bundled is far faster."
-            )
-
-        target = self.folder and self.folder / source.name.with_suffix(_ANNOTATED)
-        with writing_video(target, video.fps) if target else nullcontext() as show:
-            return self.counter.at_frames(name, frames(), None if self.mode == "samples" else self.mode, show)
-
-    def _name(self, source: Source) -> str:
-        return (source.path.relative_to(self.relative_to) if self.relative_to else source.path).as_posix()
-
-    def _failed(self, error: CrabsightError, **note: object) -> None:
-        log.error(error)
-        self.notes.append(note)
+def _numbered(views: Sequence[View], mode: str | None) -> list[tuple[int, CountedCrab]]:
+    """Each crab with its view's index, in the order of their ids. A tank's fullest view comes first."""
+    order = sorted(range(len(views)), key=lambda at: -len(views[at].crabs) * (mode == "tank"))
+    crabs = [(at, crab) for at in order for crab in views[at].crabs]
+    for number, (_, crab) in enumerate(crabs, 1):
+        crab.animal.number = number
+    return crabs
 
 
-def _notes(views: Sequence[View], mode: str | None) -> list[dict[str, Any]]:
+def _notes(views: Sequence[View], mode: str | None, copies: Sequence[str]) -> list[dict[str, Any]]:
     notes: list[dict[str, Any]] = [{"kind": "panned", "file": view.source} for view in views if view.panned]
-    if small := [view.source for view in views if view.too_small]:
-        notes.append({"kind": "too small", "file": small[0], "count": len(small)})
+    has_scale = any(view.scale for view in views)
+    for kind, files in (
+        ("too small", [view.source for view in views if view.too_small]),
+        ("copies", copies),
+        ("no marker", [view.source for view in views if has_scale and view.crabs and not view.scale]),
+        ("belt or pan", [view.source for view in views if view.kind == "belt" and mode is None]),
+    ):
+        notes += [{"kind": kind, "file": files[0], "count": len(files)}] if files else []
     pairs = ((earlier, view) for at, view in enumerate(views) for earlier in views[max(0, at - _COMPARED) : at])
     if mode is None and (alike := next((pair for pair in pairs if look_alike(*pair)), None)):
         notes.append({"kind": "one tank", "files": ", ".join(view.source for view in alike)})
     return notes
 
 
-def _record(number: int, crab: CountedCrab, mm_per_pixel: float | None) -> dict[str, Any]:
-    size = round(crab.pixels * mm_per_pixel, 1) if mm_per_pixel and crab.whole else None
-    fields = {name: getattr(crab, name) for name in ("label", "unsure", "score", "source", "frame")}
-    return {"id": number, **fields, "box": [*crab.box], "size_mm": size}
+def _record(view: int, crab: CountedCrab) -> dict[str, Any]:
+    where = {"view": view, "source": crab.scene.source, "frame": crab.scene.frame, "box": [*crab.box]}
+    named = {"id": crab.animal.number, "label": crab.label, "unsure": crab.unsure, "score": crab.score}
+    return named | where | {"size_mm": crab.size_mm}
+
+
+def _scene_record(scene: Scene) -> dict[str, Any]:
+    crabs = [{"id": animal.number, "shapes": shapes} for animal, shapes in scene.crabs]
+    return {"source": scene.source, "frame": scene.frame, "crabs": crabs}

@@ -1,36 +1,24 @@
-"""The crabs that one photo, or one run of frames, shows."""
+"""The crabs that one photo shows, and what a run of frames shares with that."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
-from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
 from crabsight.core.arrays import Array, Pixels
 from crabsight.core.detections import Detections
-from crabsight.core.drawing import annotate
-from crabsight.core.errors import CrabsightError
 from crabsight.core.photos import Photo
-from crabsight.core.video import BrokenVideoError
 from crabsight.runtime.detector import Detector
-from crabsight.runtime.small_crabs import SizeCheck, too_small
-from crabsight.runtime.tracking import WEAK_SHARE, Track, Tracker, shows_whole, visibility
-from crabsight.surveys.counting import PATIENCE, TankCounter, has_passed
-from crabsight.surveys.crabs import CountedCrab, Crops, crop_of
+from crabsight.runtime.small_crabs import too_small
+from crabsight.runtime.tracking import shows_whole
+from crabsight.surveys.crabs import Animal, CountedCrab, CrabCrop, Crops, Scene
+from crabsight.surveys.marker import marker_scale
 
 _WORTH_DOUBTING = 0.85  # of the threshold: in a photo, a weaker detection is no crab, and one between the two is unsure
-_BELT_TRAVEL = 0.6  # frames: no shaking hand drifts this far
-_VIDEO_SIDE = 1280  # of the annotated video
-
-
-@dataclass(frozen=True)
-class SurveyFrame:
-    source: str
-    index: int | None  # within a video
-    seconds: float
-    photo: Photo
+FEWEST_IN_A_TANK = 3
 
 
 @dataclass(frozen=True)
@@ -40,9 +28,9 @@ class View:
     crabs: list[CountedCrab]
     frames: int = 1
     colours: Array | None = None  # a histogram, where there are enough crabs for a tank
-    fault: CrabsightError | None = None  # why it ended early
     panned: bool = False  # taken as a tank, although the camera moved far
     too_small: bool = False  # for the model, so that crabs may be missing
+    scale: float | None = None  # millimetres a pixel
 
 
 @dataclass(frozen=True)
@@ -50,94 +38,54 @@ class CrabCounter:
     detector: Detector
     classes: Sequence[str]  # those that count
     crops: Crops | None
+    mm_per_pixel: float | None
+    marker_mm: float
 
     def at_photo(self, source: str, photo: Photo) -> View:
         threshold = self.detector.info.threshold
-        found = self._detect(photo, _WORTH_DOUBTING * threshold)
-        crabs = []
-        for index in range(len(found)):
-            crab = replace(
-                _sighted(SurveyFrame(source, None, 0, photo), found, index),
-                unsure=bool(found.uncertain[index] or found.scores[index] < threshold),
+        found, rows = self.detect(photo, _WORTH_DOUBTING * threshold)
+        scene = scene_of(source, None, found, {row: Animal() for row in rows})
+        scale, crabs = self.scale_of(photo) if rows else None, []
+        for row, (animal, _) in zip(rows, scene.crabs, strict=True):
+            crab = sighted(animal, scene, photo, found, row)
+            crab = replace(crab, unsure=bool(found.uncertain[row] or found.scores[row] < threshold))
+            crabs.append(
+                self.finished(crab, CrabCrop.of(photo, found.boxes[row]) if self.crops or scale else None, scale)
             )
-            crabs.append(replace(crab, crop=self.crops.add(crop_of(photo, found.boxes[index])) if self.crops else None))
-        colours = _colours(photo.pixels) if len(crabs) >= 3 else None
-        return View(source, "photo", crabs, colours=colours, too_small=too_small(self.detector, photo, found))
+        colours = colours_of(photo.pixels) if len(crabs) >= FEWEST_IN_A_TANK else None
+        return View(
+            source, "photo", crabs, 1, colours, too_small=too_small(self.detector, photo, found[rows]), scale=scale
+        )
 
-    def at_frames(
-        self, source: str, frames: Iterable[SurveyFrame], kind: str | None, show: Callable[[Pixels], None] | None
-    ) -> View:
-        """`kind` is "tank" or "belt", or None to tell by whether the crabs travel together."""
-        following, fault, sizes = _VideoCounter(self), None, SizeCheck(self.detector)
-        try:
-            for frame in frames:
-                found = self._detect(frame.photo, WEAK_SHARE * self.detector.info.threshold)
-                owners = following.add(frame, found)
-                sizes.add(frame.photo, found)
-                if show:
-                    show(
-                        annotate(frame.photo.shrunk(_VIDEO_SIDE), _as_voted(found, owners), self.classes, scores=False)
-                    )
-        except BrokenVideoError as error:
-            if not following.frames:
-                raise
-            fault = error
-        return replace(following.view(source, kind), fault=fault, too_small=sizes.too_small)
-
-    def _detect(self, photo: Photo, min_score: float) -> Detections:
+    def detect(self, photo: Photo, min_score: float) -> tuple[Detections, list[int]]:
+        """And the rows that count."""
         found = self.detector(photo, min_score)
-        return found[np.isin(found.labels, self.classes)]
+        return found, np.flatnonzero(np.isin(found.labels, self.classes)).tolist()
+
+    def scale_of(self, photo: Photo) -> float | None:
+        return self.mm_per_pixel or marker_scale(photo, self.marker_mm)
+
+    def finished(self, crab: CountedCrab, crop: CrabCrop | None, scale: float | None) -> CountedCrab:
+        """With its crop stored, and its width."""
+        if crop and scale and crab.whole:
+            width = math.dist(*self.detector.body_span(crop.pixels, crop.box)) / crop.zoom
+            crab = replace(crab, size_mm=round(width * scale, 1))
+        return replace(crab, crop=self.crops.add(crop.marked())) if crop and self.crops else crab
 
 
-class _VideoCounter:
-    """Counts as a tank and as a belt at once, because which it is may only show at the end."""
+def scene_of(source: str, frame: int | None, found: Detections, animals: dict[int, Animal]) -> Scene:
+    """`animals` are those of the rows of bodies."""
+    records, parents = found.as_records(), found.parent.tolist()
+    shapes = {row: [records[row]] for row in animals}
+    for record, parent in zip(records, parents, strict=True):
+        shapes.get(parent, []).append(record)
+    return Scene(source, frame, [(animal, shapes[row]) for row, animal in animals.items()])
 
-    def __init__(self, counter: CrabCounter) -> None:
-        self._crops = counter.crops
-        self._tracker, self._tank_counter = Tracker(counter.detector.info.threshold, PATIENCE), TankCounter()
-        self._best: WeakKeyDictionary[Track, tuple[float, CountedCrab, Pixels | None]] = WeakKeyDictionary()
-        self._passed: list[CountedCrab] = []
-        self._start, self._size = 0.0, np.ones(2)
-        self._colours: Array | None = None
-        self.frames = 0
 
-    def add(self, frame: SurveyFrame, found: Detections) -> list[Track | None]:
-        """Returns the track of each detection."""
-        photo = frame.photo
-        self._size, self.frames = np.array([photo.width, photo.height]), self.frames + 1
-        if self.frames <= 3:
-            self._start, self._colours = frame.seconds, _colours(photo.pixels)
-        owners, ended = self._tracker.step(found, self._size, frame.seconds)
-        for index, (track, weight) in enumerate(zip(owners, visibility(found, self._size).tolist(), strict=True)):
-            if track and weight > 1.05 * self._best.get(track, (0,))[0]:
-                self._best[track] = (
-                    weight,
-                    _sighted(frame, found, index),
-                    crop_of(photo, found.boxes[index]) if self._crops else None,
-                )
-        self._tank_counter.add(frame.seconds, self._tracker.tracks)
-        self._pass(ended, to_end=False)
-        return owners
-
-    def view(self, source: str, kind: str | None) -> View:
-        travelled = bool((abs(self._tracker.travel) > _BELT_TRAVEL * self._size).any())
-        self._pass(self._tracker.finish(), to_end=True)
-        if kind == "belt" or (kind is None and travelled):
-            return View(source, "belt", self._passed, self.frames)
-        crabs = [self._counted(track) for track in self._tank_counter.population()]
-        return View(source, "tank", crabs, self.frames, self._colours if len(crabs) >= 3 else None, panned=travelled)
-
-    def _pass(self, ended: Iterable[Track], *, to_end: bool) -> None:
-        for track in ended:
-            if has_passed(
-                track, self._size, self._tracker.travel, from_start=track.first <= self._start, to_end=to_end
-            ):
-                self._passed.append(self._counted(track))
-
-    def _counted(self, track: Track) -> CountedCrab:
-        _, crab, pixels = self._best[track]
-        crop = self._crops.add(pixels) if self._crops and pixels is not None else None
-        return replace(crab, label=track.label, unsure=track.unsure, crop=crop)
+def sighted(animal: Animal, scene: Scene, photo: Photo, found: Detections, row: int) -> CountedCrab:
+    box, size = found.boxes[row], np.array([photo.width, photo.height])
+    whole, score = bool(shows_whole(box[None], size)[0]), round(float(found.scores[row]), 3)
+    return CountedCrab(animal, scene, tuple(box.round(1).tolist()), str(found.labels[row]), False, score, whole)
 
 
 def look_alike(first: View, second: View) -> bool:
@@ -151,24 +99,7 @@ def look_alike(first: View, second: View) -> bool:
     return bool(alike and np.minimum(first.colours, second.colours).sum() > 0.6)
 
 
-def _sighted(frame: SurveyFrame, found: Detections, index: int) -> CountedCrab:
-    box, size = found.boxes[index], np.array([frame.photo.width, frame.photo.height])
-    whole, score = bool(shows_whole(box[None], size)[0]), round(float(found.scores[index]), 3)
-    return CountedCrab(
-        frame.source, frame.index, tuple(box.round(1).tolist()), str(found.labels[index]), False, score, whole, None
-    )
-
-
-def _as_voted(found: Detections, owners: Sequence[Track | None]) -> Detections:
-    tracks = [track for track in owners if track]
-    labels, unsure = (
-        np.array([track.label for track in tracks], str),
-        np.array([track.unsure for track in tracks], bool),
-    )
-    return replace(found[np.array([track is not None for track in owners], bool)], labels=labels, uncertain=unsure)
-
-
-def _colours(pixels: Pixels) -> Array:
+def colours_of(pixels: Pixels) -> Array:
     """Smoothed, so that a small change of exposure does not move a plain floor to another bin."""
     sample = cv2.resize(pixels, (48, 48), interpolation=cv2.INTER_NEAREST).reshape(-1, 3)
     nearness = np.maximum(1 - abs(sample[..., None] / 255 * 3 - np.arange(4)), 0)  # (pixels, channel, bin)

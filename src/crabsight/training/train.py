@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from crabsight.core.errors import log
 from crabsight.core.files import PathLike, as_paths
+from crabsight.core.naming import why_no_verdict
 from crabsight.core.report import Section
 from crabsight.data.audit import load_checked
 from crabsight.data.reader import Reading
@@ -24,6 +25,7 @@ from crabsight.runs.folder import RunFolder
 from crabsight.runs.photos import RunPhotos
 from crabsight.runs.weights import Model
 from crabsight.runtime.model_info import ModelInfo
+from crabsight.surveys.wording import say
 from crabsight.training import distributed
 from crabsight.training.budget import Budget
 from crabsight.training.data.cascade import build_augmenter
@@ -32,6 +34,7 @@ from crabsight.training.initialise import initial_model
 from crabsight.training.input_size import seen_sizes
 from crabsight.training.loop import Progress, TrainLoop
 from crabsight.training.settings import FRESH_STARTS, Settings, as_names
+from crabsight.training.teacher import label_by_teacher
 
 
 def train(
@@ -42,6 +45,7 @@ def train(
     switches: Mapping[str, str] | None = None,
     preset: str = "default",
     start: PathLike | None = None,
+    teacher: PathLike | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     seed: int = 0,
@@ -93,6 +97,8 @@ def train(
     with distributed.process_group():
         if is_main := distributed.is_main_process():
             run.refuse_if_taken()
+        if teacher is not None:
+            data = label_by_teacher(as_paths(data), Path(teacher), run)
         checked = load_checked(data, reading).only(settings.classes)
         earlier_split = parent.read()["split"] if parent.description.exists() else {}
         photos = RunPhotos(*set_validation_aside(checked, earlier_split), as_paths(data), reading)
@@ -107,6 +113,12 @@ def train(
         notes.append(Section("Split", "Animal identity is unknown for some photos, so an animal may be on both sides."))
     if kinds := Counter(problem.kind for problem in checked.problems):
         notes.append(Section("Problems in the data", "`crabsight data check` lists them.", facts=dict(kinds)))
+    if teacher is not None:
+        notes.append(Section("Labels", f"They are those of {Path(teacher).name}, so these figures compare with that."))
+    info = exported.info
+    if any(known.maturity for known in info.classes) and (reason := why_no_verdict(info.classes, info.trained_on)):
+        log.warning(caution := say(f"no verdict: {reason}", "en"))
+        notes.insert(0, Section("Surveys", caution))
     summary = report_run(run, exported, after=notes)
     run.checkpoint.unlink()  # which marks the run as finished
     return summary

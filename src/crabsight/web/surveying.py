@@ -51,6 +51,7 @@ def survey_routes(jobs: Jobs, models: Models) -> APIRouter:
             Detector(models.path(stored["model"])),  # its own, so that Inspect never waits for it
             out=job.result,
             **{name: stored[name] for name in ("mode", "limit", "mm_per_pixel")},
+            batch=stored["name"],
             relative_to=job.uploads,
             on_progress=lambda fraction: running.report(fraction=fraction),
         )
@@ -82,7 +83,7 @@ def survey_routes(jobs: Jobs, models: Models) -> APIRouter:
     def correct(job: str, crab: int, correction: Correction, request: Request) -> dict[str, Any]:
         """Set a crab's class, and return the result with its new totals."""
         with jobs.lock:
-            changed = corrected(read_survey((found := finished(job)).result), crab, correction.label)
+            changed = corrected(read_survey((found := finished(job)).result), {crab: correction.label})
             save_survey(found.result, changed)
             jobs.update(found, **_totals(changed))
         return _in_words(changed, language_of(request))
@@ -98,9 +99,7 @@ def survey_routes(jobs: Jobs, models: Models) -> APIRouter:
         """With the corrections so far. The zip holds the corrected photos and frames, with their Labelme files."""
         found = finished(job)
         if name not in {REPORT_FILE, CSV_FILE}:
-            archive = write_corrections(
-                read_survey(found.result), found.uploads, models.detector(found.read()["model"])
-            )
+            archive = write_corrections(read_survey(found.result), found.uploads)
             return FileResponse(archive, filename=name, background=BackgroundTask(archive.unlink))
         with jobs.lock:
             write_survey(found.result, read_survey(found.result), language_of(request))

@@ -107,7 +107,9 @@ async function results(id, onCorrected) {
         label: picker.value === "none" ? null : picker.value.slice(1),
       });
       fill(totals, summary(changed));
-      figure.replaceWith(crop(changed.crabs[crab.id - 1]));
+      const counted = changed.crabs.find(({ id: number }) => number === crab.id);
+      if (!counted) return location.reload(); // another view of the tank is now the fullest
+      figure.replaceWith(crop(counted));
       onCorrected();
     });
     return figure;
@@ -143,6 +145,7 @@ function summary(survey) {
   const tiles = [
     ["total", survey.total],
     ...Object.entries(survey.by_sex),
+    ...(survey.shell_up ? [["back", survey.shell_up]] : []),
     ["unsure", survey.unsure],
     ...(share ? [["share", `${share.percent.toFixed(1)}%`]] : []),
   ];
@@ -151,7 +154,7 @@ function summary(survey) {
   return [
     survey.verdict && el("p", { class: `banner ${VERDICTS[survey.verdict]}` }, lines.pop()),
     survey.cautions.map((text) => el("p", { class: "note" }, text)),
-    figures(tiles.map(([phrase, value]) => [say(phrase), value])),
+    figures(tiles.map(([phrase, value]) => [phrase === "back" ? className(phrase) : say(phrase), value])),
     lines.map((text) => el("p", {}, text)),
     survey.size_mm && el("p", {}, say("sizes", survey.size_mm)),
     table(

@@ -1,0 +1,1 @@
+"""Teaching `general` new classes from a few crabs, without PyTorch."""
