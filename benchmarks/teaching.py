@@ -1,27 +1,33 @@
 """`teach` on differences that are made up on real females. This tests the software, and says nothing of precocity.
 
-usage: python benchmarks/teaching.py TRAIN_PHOTOS TEST_PHOTOS WORK_FOLDER [--draws 10]
+usage: python benchmarks/teaching.py TRAIN_PHOTOS TEST_PHOTOS WORK_FOLDER [accuracy|distil|time ...] [--draws 10]
 
 Flaps are warped to 0.9 and 1.35 of their width, or dark fur is painted where claws lie. Each draw teaches from ten
-photos a class, none of which is in both, and names each test photo in both of its forms.
+photos a class, none of which is in both, and names each test photo in both of its forms. `distil` trains the fast
+model on true labels and on a taught model's.
 """
 
 import argparse
 import shutil
-import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 from measure import run_command
+from trays import tray
 
 import crabsight
 from crabsight.core.files import write_file
 from crabsight.core.geometry import centres, sides
 from crabsight.core.photos import encode_jpeg, read_photo
-from crabsight.data.labels import LabelledPhoto
+from crabsight.data.labels import LabelledObject, LabelledPhoto
+from crabsight.simulation.scenes import write_scene
+
+STEPS = 600
+Forms = tuple[dict[str, list[Path]], ...]  # of the training and the test photos, by class
 
 
 def axes(photo: LabelledPhoto, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -59,6 +65,13 @@ DIFFERENCES: dict[str, dict[str, Callable[[LabelledPhoto], np.ndarray]]] = {
 }
 
 
+def relabelled(photo: LabelledPhoto, label: str, width: float) -> tuple[LabelledObject, ...]:
+    body, tail = sorted(photo.objects, key=lambda shape: shape.label == "tail")
+    across = axes(photo, hinge := np.array(tail.points["hinge"]))[1]
+    outline = tail.outline + (width - 1) * np.outer((tail.outline - hinge) @ across, across)
+    return replace(body, label=label), replace(tail, outline=outline)
+
+
 def write_forms(folder: Path, difference: str, out: Path) -> dict[str, list[Path]]:
     photos = [
         photo for photo in crabsight.read_dataset(folder).photos if sorted(photo.truth.labels) == ["female", "tail"]
@@ -67,7 +80,7 @@ def write_forms(folder: Path, difference: str, out: Path) -> dict[str, list[Path
     for label, make in DIFFERENCES[difference].items():
         for photo, path in zip(photos, paths[label], strict=True):
             if not path.exists():
-                write_file(path, encode_jpeg(make(photo)))
+                write_scene(path, make(photo), relabelled(photo, label, make.args[0] if difference == "flaps" else 1))
     return paths
 
 
@@ -101,30 +114,67 @@ def remembered(answers: dict, run: Callable, outputs: None, inputs: dict[str, np
     return answers[key]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name in ("train", "test", "work"):
-        parser.add_argument(name, type=Path)
-    parser.add_argument("--draws", type=int, default=10)
-    arguments = parser.parse_args()
-    for difference in DIFFERENCES:
-        work = arguments.work / difference
-        train, test = (write_forms(getattr(arguments, name), difference, work / name) for name in ("train", "test"))
-        models = [work / f"{seed}.onnx" for seed in range(arguments.draws)]
+def measure_accuracy(forms: dict[str, Forms], work: Path, draws: int) -> None:
+    for difference, (train, test) in forms.items():
+        models = [work / difference / f"{seed}.onnx" for seed in range(draws)]
         claimed = [
             crabsight.teach(draw_examples(train, seed, work / "examples"), model)["accuracy_percent"]
             for seed, model in enumerate(models)
         ]
         right, unsure = accuracy(models, test)
         print(f"{difference}: {np.mean(right):.1f} % right ({min(right):.1f} to {max(right):.1f}),", end=" ")
-        print(f"{np.mean(unsure):.1f} % unsure; teach itself said {np.mean(claimed):.1f} %")
+        print(f"{np.mean(unsure):.1f} % unsure; teach itself said {np.mean(claimed):.1f} %", flush=True)
+
+
+def measure_distilling(forms: dict[str, Forms], work: Path, _draws: int) -> None:
+    crabsight.teach(draw_examples(forms["flaps"][0], 0, work / "for teacher"), teacher := work / "teacher.onnx")
+    for name, given in (("true labels", None), ("taught", teacher)):
+        if not (model := work / name / "model.onnx").exists():
+            crabsight.train(work / "flaps/train", work / name, teacher=given, steps=STEPS)
+        print(
+            name,
+            {label: own["AP50"] for label, own in crabsight.evaluate(model, work / "flaps/test")["classes"].items()},
+            flush=True,
+        )
+
+
+def measure_time(forms: dict[str, Forms], work: Path, _draws: int) -> None:
+    examples, model = draw_examples(forms["flaps"][0], 0, work / "examples"), work / "timed.onnx"
     shutil.rmtree(work / ".timed.cache", ignore_errors=True)
-    print("20 photos:", run_command("teach", work / "examples", "--out", work / "timed.onnx"))
-    (moved := next((work / "examples/normal").iterdir())).rename(work / "examples/precocious" / moved.name)
-    print("Again, after one photo has moved:", run_command("teach", work / "examples", "--out", work / "timed.onnx"))
-    start = time.perf_counter()
-    crabsight.teach(work / "examples", work / "timed.onnx", corrections={f"precocious/{moved.name}#1": "normal"})
-    print(f"The same from Python: {time.perf_counter() - start:.2f} s")
+    print("20 photos:", run_command("teach", examples, "--out", model))
+    correction = f"normal/{next((examples / 'normal').iterdir()).name}#1=precocious"
+    print("Again, with one correction:", run_command("teach", examples, "--out", model, "--correct", correction))
+    photos, rng = crabsight.read_dataset(work / "flaps/test").photos, np.random.default_rng(0)
+    for index in range(200):
+        if not (path := work / "batch" / f"{index:03d}.jpg").exists():
+            write_file(
+                path, encode_jpeg(tray([photos[at] for at in rng.choice(len(photos), 10)], (4, 3, 4000), rng)[0])
+            )
+    for count in (20, 200):
+        batch = sorted((work / "batch").iterdir())[:count]
+        print(
+            f"A survey of {count} photos of 12 MP:",
+            run_command("survey", *batch, "--model", model, "--mode", "samples", "--out", "out"),
+        )
+
+
+def main() -> None:
+    parts = {"accuracy": measure_accuracy, "distil": measure_distilling, "time": measure_time}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    for name in ("train", "test", "work"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("parts", nargs="*", default=parts)
+    parser.add_argument("--draws", type=int, default=10)
+    arguments = parser.parse_args()
+    forms = {
+        difference: tuple(
+            write_forms(getattr(arguments, name), difference, arguments.work / difference / name)
+            for name in ("train", "test")
+        )
+        for difference in DIFFERENCES
+    }
+    for part in arguments.parts:
+        parts[part](forms, arguments.work, arguments.draws)
 
 
 if __name__ == "__main__":
