@@ -23,3 +23,12 @@ def test_few_photos_of_fish_show_a_crab(real_data, detector):
 
 def test_general_fits_its_limit():
     assert SHIPPED_MODELS["general"].stat().st_size <= 35e6
+
+
+def test_both_back_ends_verify_alike():
+    detectors = [crabsight.Detector(backend=name) for name in ("onnxruntime", "openvino")]
+    size = detectors[0].info.preprocess.verification.size
+    crops = np.random.default_rng(0).integers(256, size=(2, size, size, 3), dtype=np.uint8)
+    first, second = (detector.networks[-1](crops)[0] for detector in detectors)
+    assert first.min() > 0
+    assert second == pytest.approx(first, rel=0.2)

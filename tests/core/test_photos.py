@@ -2,6 +2,7 @@ import struct
 import zlib
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from helpers import detections, save_noise
@@ -85,3 +86,29 @@ def test_chinese_names_draw_differently(monkeypatch, without_font):
     photo = Photo.of(np.zeros((200, 200, 3), np.uint8))
     male, female = (drawing.annotate(photo, detections((name, [20, 40, 150, 150])), [name]) for name in "公母")
     assert not np.array_equal(male, female)
+
+
+def test_a_jpeg_may_lack_its_end_marker_but_no_more(tmp_path):
+    data = (path := save_noise(tmp_path / "a.jpg", (160, 120))).read_bytes()
+    whole = read_photo(path).pixels
+    path.write_bytes(data[:-2])
+    assert (read_photo(path).pixels == whole).all()
+    path.write_bytes(data[:-1500])
+    with pytest.raises(CrabsightError, match="truncated"):
+        read_photo(path)
+
+
+@pytest.mark.parametrize("name", ["12.png", "12.tif", "16.png", "float.tif"])
+def test_deep_photos_are_not_dark(tmp_path, name):
+    rgb = np.random.default_rng(0).integers(256, size=(8, 9, 3), dtype=np.uint16)
+    if name == "float.tif":
+        Image.fromarray((rgb := rgb[..., :1])[..., 0].astype(np.float32) / 255).save(tmp_path / name)
+    else:
+        cv2.imwrite(str(tmp_path / name), rgb[..., ::-1] << int(name[:2]) - 8)
+    assert (read_photo(tmp_path / name).pixels == rgb).all()
+
+
+def test_a_huge_png_is_reduced_at_once(tmp_path):
+    Image.new("L", (9000, 6000), 70).save(tmp_path / "a.png", compress_level=1)
+    photo = read_photo(tmp_path / "a.png", 1000)
+    assert (photo.pixels.shape, photo.width, photo.pixels.mean()) == ((667, 1000, 3), 9000, 70)

@@ -39,7 +39,11 @@ def run(drawn_folder, tmp_path_factory):
 def test_a_run_ends_with_a_working_model_and_a_report(run, drawn_folder):
     names = {path.name for path in run.iterdir()}
     assert names == {"model.onnx", "report.html", "metrics.json", "run.json", WEIGHTS_NAME}
-    assert crabsight.evaluate(run / "model.onnx", drawn_folder)["all"]["AP50"] > 90
+    figures, split = (
+        crabsight.evaluate(run / "model.onnx", drawn_folder),
+        json.loads((run / "run.json").read_bytes())["split"],
+    )
+    assert (figures["all"]["AP50"] > 90, figures["photos"]) == (True, [*split.values()].count("valid"))
     assert str(drawn_folder.parent).encode() not in (run / "model.onnx").read_bytes()
 
 

@@ -91,7 +91,7 @@ class Calibration(Fit):
                 np.asarray_chkfinite(stored.pop(name), float).reshape(shape) for name, shape in shapes.items()
             )
             width, height = map(int, stored.pop("image_size"))
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
             raise CrabsightError(
                 f"{path}: not a readable calibration. Make it again with `crabsight calibrate`."
             ) from None

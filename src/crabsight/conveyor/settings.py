@@ -226,9 +226,11 @@ class LineSettings(_Table):
 
 def load_settings(file: Path | None, **given: Any) -> LineSettings:
     """`given` overrides the file, except where it is None. Paths in the file count from its folder."""
-    stored = _read(file) if file else {}
     try:
+        stored = _read(file) if file else {}
         return LineSettings.model_validate(stored | {name: value for name, value in given.items() if value is not None})
+    except OSError as error:
+        raise CrabsightError(f"{file or 'source'}: a path cannot be used ({error.strerror}). Correct it.") from None
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         name, reason = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")

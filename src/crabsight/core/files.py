@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TextIO, TypeAlias
 
 from crabsight.core.errors import CrabsightError
+from crabsight.core.locks import locked_file, locked_folder
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -60,6 +62,25 @@ def require_empty(folder: Path) -> None:
         raise CrabsightError(f"{folder}: already holds something, which is never overwritten. Choose a new --out.")
 
 
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yield a hidden folder whose contents become those of the new or empty `folder` on success."""
+    exists = folder.exists()  # then it may be a drive or the working folder, which cannot be replaced
+    partial = folder / ".partial" if exists else folder.with_name(f".partial-{folder.name}")
+    with locked_folder(folder) if exists else locked_file(folder):
+        require_empty(folder)
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        try:
+            yield partial
+            for made, place in (
+                [(own, folder / own.name) for own in partial.iterdir()] if exists else [(partial, folder)]
+            ):
+                made.rename(place)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
 class UniqueNames:
     """Hands out relative paths whose stems differ even on Windows, since a.jpg and A.png would share a label file."""
 
@@ -93,11 +114,10 @@ def results_to(path: Path | None, *, append: bool = False) -> Iterator[TextIO]:
             f"{path}: a photo, model, calibration or label file, which is never overwritten. Choose another name."
         )
     elif append:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a", encoding="utf-8") as file:
+        with locked_file(path), path.open("a", encoding="utf-8") as file:
             yield file
     else:
-        with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+        with locked_file(path.absolute()), replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
             yield file
 
 

@@ -1,10 +1,12 @@
 """Photo files in and out. Everything downstream sees upright 8-bit RGB."""
 
+import hashlib
 import io
 import os
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -19,8 +21,32 @@ from crabsight.core.arrays import Array, Pixels
 from crabsight.core.errors import CrabsightError, first_line
 from crabsight.core.files import PathLike, replacing, write_file
 
-PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"})
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"}
+)
+UNREAD_PHOTO_SUFFIXES = frozenset(
+    {
+        ".avif",
+        ".jxl",
+        ".jp2",
+        ".pgm",
+        ".ppm",
+        ".tga",
+        ".psd",
+        ".exr",
+        ".dng",
+        ".cr2",
+        ".cr3",
+        ".nef",
+        ".arw",
+        ".raf",
+        ".orf",
+        ".rw2",
+    }
+)
 MAX_PIXELS = 200_000_000
+_HUGE_PIXELS = 50_000_000  # beyond which photos decode one at a time, and are reduced at once
+_huge_decoding = threading.Lock()
 
 ImageLike: TypeAlias = PathLike | bytes | bytearray | memoryview | Image.Image | Array
 
@@ -72,11 +98,16 @@ class Header:
 
 def read_header(path: Path) -> Header:
     with _opened(path) as image:
-        header = _header(image)
+        header = _header(image, image.size)
         stamp = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
     with suppress(ValueError):
         return replace(header, taken=datetime.strptime(str(stamp), _EXIF_TIME))
     return header
+
+
+def photo_hash(path: Path) -> str:
+    """By which a model file knows the photos that it trained on."""
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
 
 def as_photo(image: "ImageLike | Photo", at_least: int | None = None) -> Photo:
@@ -100,16 +131,55 @@ def as_photo(image: "ImageLike | Photo", at_least: int | None = None) -> Photo:
 def read_photo(path: Path | IO[bytes], at_least: int | None = None) -> Photo:
     """Decode a photo. A JPEG decodes at 1/2, 1/4 or 1/8 scale while its long side keeps `at_least` pixels."""
     with _opened(path) as image:
-        header = _header(image)
+        size, is_deep = image.size, _is_deep(image)
         if at_least:
             width, height = (max(1, side * at_least // max(image.size)) for side in image.size)
             image.draft("RGB", (width, height))
-        pixels = _rgb(image)
-        # Read after decoding: Pillow turns a TIFF itself, and drops the tag when it does.
-        swap, flip = _UPRIGHT.get(_orientation(image), (False, None))
+        is_huge = image.width * image.height > _HUGE_PIXELS
+        with _huge_decoding if is_huge else nullcontext():
+            header = _header(image, size)  # which decodes a PNG, whose EXIF may come last
+            pixels = _decoded(image, path, max(1, max(image.size) // at_least) if is_huge and at_least else 1, is_deep)
+            orientation = _orientation(image)  # Pillow turns a TIFF itself, and drops the tag when it does
+
+    swap, flip = _UPRIGHT.get(orientation, (False, None))
     if swap:
         pixels = cv2.transpose(pixels)
     return Photo(pixels if flip is None else cv2.flip(pixels, flip), header.width, header.height)
+
+
+def _decoded(image: Image.Image, source: Path | IO[bytes], reduction: int, is_deep: bool) -> Pixels:
+    is_deep_colour = image.mode.startswith("RGB") and image.format in {"PNG", "TIFF"} and is_deep
+    try:
+        pixels = _rgb(image.reduce(reduction) if reduction > 1 and image.mode in {"L", "RGB", "RGBA"} else image)
+    except OSError:
+        if image.format != "JPEG" or image.info.get("progressive"):
+            raise
+        # Some cameras omit the end marker. Where more is missing, libjpeg fills in mid-grey.
+        with Image.open(io.BytesIO(_bytes_of(source) + b"\xff\xd9")) as closed:
+            if ((pixels := _rgb(closed))[-2:, -4:] == 128).all():
+                raise
+    if is_deep_colour and pixels.max() < 64:  # Pillow kept the high bytes of 10, 12 or 14 bits
+        deep = cv2.imdecode(np.frombuffer(_bytes_of(source), np.uint8), cv2.IMREAD_UNCHANGED)
+        return pixels if deep is None else _array_to_rgb(_to_8_bits(deep[::reduction, ::reduction, 2::-1]))
+    return pixels
+
+
+def _bytes_of(source: Path | IO[bytes]) -> bytes:
+    if isinstance(source, Path):
+        return source.read_bytes()
+    source.seek(0)
+    return source.read()
+
+
+def _is_deep(image: Image.Image) -> bool:
+    """Whether it has over 8 bits a channel. Only before it is decoded does that show."""
+    return image.mode.startswith(("I", "F")) or ";16" in str(getattr(image, "tile", ""))
+
+
+def opens_everywhere(path: Path) -> bool:
+    """Labelme and most other tools open neither HEIC nor 16 bits."""
+    with _opened(path) as image:
+        return image.format != "HEIF" and not _is_deep(image)
 
 
 def encode_jpeg(pixels: Pixels, quality: int = 90) -> bytes:
@@ -121,10 +191,10 @@ def encode_jpeg(pixels: Pixels, quality: int = 90) -> bytes:
 def copy_photo(source: Path, target: Path) -> Path:
     """Copy a photo so that every tool sees it alike, and return where it went.
 
-    One with an EXIF rotation, which some tools ignore, or in HEIC, which few open, becomes an upright JPEG.
+    One with an EXIF rotation, which some tools ignore, or one that few open, becomes an upright JPEG.
     """
     header = read_header(source)
-    if header.orientation == 1 and source.suffix.lower() not in {".heic", ".heif"}:
+    if header.orientation == 1 and opens_everywhere(source):
         write_file(target, source.read_bytes())
         return target
     exif = Image.Exif()
@@ -150,6 +220,8 @@ def _named_errors(path: object) -> Iterator[None]:
         yield
     except Image.DecompressionBombError:
         raise CrabsightError(f"{path}: over {MAX_PIXELS // 10**6} megapixels. Save a smaller copy.") from None
+    except MemoryError:
+        raise CrabsightError(f"{path}: too large for this computer's memory. Save a smaller copy.") from None
     except FileNotFoundError:
         raise CrabsightError(f"{path}: no such file. Check the path.") from None
     except UnidentifiedImageError:
@@ -163,26 +235,34 @@ def _orientation(image: Image.Image) -> int:
     return orientation if orientation in _UPRIGHT else 1
 
 
-def _header(image: Image.Image) -> Header:
+def _header(image: Image.Image, size: tuple[int, int]) -> Header:
     orientation = _orientation(image)
-    width, height = image.size
+    width, height = size
     if orientation >= 5 and image.format != "TIFF":  # Pillow reports a TIFF's size upright already
         width, height = height, width
     return Header(width, height, orientation)
 
 
 def _rgb(image: Image.Image) -> Pixels:
+    if image.mode == "F":
+        values = np.nan_to_num(np.asarray(image), posinf=0).clip(0, 65535)
+        values = 255 * values.clip(0, 1) if values.max() <= 2 else values
+        return _array_to_rgb(values.round().astype(np.uint16))
     if image.mode.startswith("I"):
         return _array_to_rgb(np.asarray(image).astype(np.uint16))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
+def _to_8_bits(pixels: Array) -> Pixels:
+    """Industrial cameras store 10, 12 or 14 bits in 16, so this scales by the depth in use."""
+    bits = next(depth for depth in (8, 10, 12, 14, 16) if int(pixels.max()) < 2**depth)
+    return (pixels >> (bits - 8)).astype(np.uint8)
+
+
 def _array_to_rgb(pixels: Array) -> Pixels:
     is_grey = pixels.ndim == 2 or pixels.shape[2:] == (1,)
     if is_grey and pixels.dtype == np.uint16 and pixels.size:
-        # Industrial cameras store 10, 12 or 14 bits in 16: scale by the depth in use.
-        bits = next(depth for depth in (8, 10, 12, 14, 16) if int(pixels.max()) < 2**depth)
-        pixels = (pixels >> (bits - 8)).astype(np.uint8)
+        pixels = _to_8_bits(pixels)
     if pixels.dtype != np.uint8 or not (is_grey or pixels.shape[2:] in {(3,), (4,)}) or not pixels.size:
         raise CrabsightError(
             f"The image is a {pixels.dtype} array of shape {pixels.shape}. Give RGB uint8 as (height, width, 3), "

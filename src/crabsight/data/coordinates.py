@@ -1,17 +1,21 @@
 """Put a raw annotation's shapes on the upright photo."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from crabsight.core.arrays import Array
+from crabsight.core.classes import class_from_name
 from crabsight.core.geometry import areas, bounding_box, sides, transform
 from crabsight.core.photos import Header
 from crabsight.data.formats.raw import LoosePoint, MalformedError, RawAnnotation, point_name
 from crabsight.data.labels import LabelledObject
 
 Warn = Callable[[str, str], None]  # takes the kind of problem and the message
+_RESERVED = {"__ignore__", "_background_", "__background__"}  # Labelme's and ISAT's marks, which are no classes
 
 # Stored to upright coordinates, both from 0 to 1, for the EXIF orientations that swap the sides.
 _TO_UPRIGHT = {
@@ -24,13 +28,33 @@ _TO_UPRIGHT = {
 
 def place(raw: RawAnnotation, header: Header, warn: Warn) -> tuple[tuple[LabelledObject, ...], list[LoosePoint]]:
     """The usable objects, and the points that are not yet on one, in pixels of the upright photo."""
+    raw.skipped += [f"region {shape.label!r}" for shape in raw.shapes if shape.label in _RESERVED]
+    for doubt in dict.fromkeys(raw.doubts):
+        warn("two readings", doubt)
     if raw.skipped:
         warn("unused shape", f"not used: {_some(raw.skipped)}. Draw objects as rectangles or polygons.")
     matrix = _to_upright(raw, header, warn)
-    shapes = [_moved(shape, matrix) for shape in raw.shapes]
+    shapes = [_moved(shape, matrix) for shape in _joined(raw.shapes, warn) if shape.label not in _RESERVED]
     objects = _usable(shapes, np.array([header.width, header.height]), warn)
     loose = [replace(point, place=transform(point.place, matrix)) for point in raw.loose_points]
     return tuple(objects), loose
+
+
+def _joined(shapes: list[LabelledObject], warn: Warn) -> Iterator[LabelledObject]:
+    """Polygons of one class and group are pieces of one animal, unless they are parts, of which it may have two."""
+    pieces = defaultdict(list)
+    for shape in shapes:
+        is_piece = shape.group is not None and not shape.is_box
+        pieces[(shape.label, shape.group) if is_piece else shape].append(shape)
+    for first, *others in pieces.values():
+        if not others or class_from_name(first.label).role == "part":
+            yield from (first, *others)
+            continue
+        outline = np.vstack([piece.outline for piece in (first, *others)])
+        hull = outline[cv2.convexHull(outline.astype(np.float32), returnPoints=False).ravel().tolist()]
+        message = f"{len(others) + 1} polygons {first.label!r} of group {first.group} count as one animal."
+        warn("joined shapes", f"{message} If they are several, give each its own group.")
+        yield replace(first, outline=hull if len(hull) > 2 else outline)
 
 
 def _to_upright(raw: RawAnnotation, header: Header, warn: Warn) -> Array:

@@ -1,8 +1,6 @@
 """A folder or zip file that a user points at, and the text files in it."""
 
-import atexit
 import shutil
-import tempfile
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ import charset_normalizer
 from crabsight.core.errors import CrabsightError, first_line
 from crabsight.core.files import files_under
 from crabsight.data.formats.raw import MalformedError
+from crabsight.data.scratch import scratch_folder
 
 MAX_LABEL_BYTES = 2**30
 MAX_ZIP_BYTES, MAX_ZIP_FILES = 50 * 2**30, 500_000
@@ -43,13 +42,6 @@ class DatasetFolder:
     def shown(self, text: object) -> str:
         """A path or message, with the user's name for this folder in place of a temporary one."""
         return str(text).replace(str(self.root), str(self.given))
-
-
-def scratch_folder() -> Path:
-    """A temporary folder that lasts as long as the process."""
-    folder = Path(tempfile.mkdtemp(prefix="crabsight-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
 
 
 def decode_text(data: bytes, encoding: str | None = None) -> str:

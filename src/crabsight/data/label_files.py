@@ -1,20 +1,31 @@
 """Recognise each label file in a folder, and parse it."""
 
-import json
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError
+from urllib.parse import unquote
 
-from defusedxml import DefusedXmlException, ElementTree
-
+from crabsight.core.photos import PHOTO_SUFFIXES, UNREAD_PHOTO_SUFFIXES
+from crabsight.core.video import VIDEO_SUFFIXES
 from crabsight.data.folder import DatasetFolder, read_text
+from crabsight.data.formats.parsing import parse_json, parse_xml
 from crabsight.data.formats.raw import ClassList, LabelFile, MalformedError, RawAnnotation
 from crabsight.data.formats.registry import FORMAT_NAMES, FORMATS
 from crabsight.data.formats.yolo import is_class_list, read_class_list
-from crabsight.data.layout import is_layout_folder
+from crabsight.data.layout import is_layout_folder, is_split_list
 from crabsight.data.problems import Problem
+
+_PARSERS: dict[str, Callable[[str], Any]] = {".json": parse_json, ".xml": parse_xml, ".txt": str}
+_EXPORT = "If it holds labels, export them from their tool as COCO JSON."
+_UNREAD = {
+    **dict.fromkeys((".csv", ".tsv", ".jsonl", ".ndjson", ".manifest", ".geojson", ".mat", ".parquet"), _EXPORT),
+    **dict.fromkeys((".tfrecord", ".record"), "For TensorFlow's records, export COCO JSON from Roboflow or CVAT."),
+    **dict.fromkeys((".zip", ".rar", ".7z", ".tar", ".gz"), "If it holds more data, unpack it."),
+    **dict.fromkeys(VIDEO_SUFFIXES, "Export its frames with the labels, or take some with `crabsight label`."),
+    **dict.fromkeys(UNREAD_PHOTO_SUFFIXES, "Save it as JPEG or PNG."),
+}
+_OUR_KEYS = {"format_version", "problems"}  # of the JSON files that crabsight writes
 
 
 class LabelFileReader:
@@ -43,9 +54,15 @@ class LabelFileReader:
 
     def _parse(self, path: Path) -> tuple[str, list[RawAnnotation]]:
         suffix = path.suffix.lower()
+        if suffix in _UNREAD:
+            self._name_unread(path, _UNREAD[suffix])
         if suffix not in _PARSERS or is_class_list(path):
             return "", []
-        expected = path.stem.casefold() in self._photo_stems or path == self._folder.only
+        expected = (
+            unquote(path.stem).casefold() in self._photo_stems
+            or path.stem.casefold() in self._photo_stems
+            or path == self._folder.only
+        )
 
         def parse() -> Any:
             return _PARSERS[suffix](read_text(path, self._encoding))
@@ -61,7 +78,12 @@ class LabelFileReader:
                 return kind.name, kind.read(file)
         if expected:
             raise MalformedError(f"it is in none of the formats {', '.join(FORMAT_NAMES)}")
+        if _may_hold_labels(file):
+            self._name_unread(path, _EXPORT)
         return "", []
+
+    def _name_unread(self, path: Path, remedy: str) -> None:
+        self._problems.append(Problem("warning", "unread file", self._folder.shown(path), f"is not read. {remedy}"))
 
     def _find_class_list(self, directory: Path) -> ClassList | None:
         """The nearest one, in `directory` or above it."""
@@ -91,22 +113,8 @@ class LabelFileReader:
         return lists[0] if lists else None
 
 
-def _parse_json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise MalformedError(f"line {error.lineno}, column {error.colno}: not valid JSON") from None
-    except (RecursionError, ValueError):
-        raise MalformedError("its values are too long or too deeply nested") from None
-
-
-def _parse_xml(text: str) -> Element:
-    try:
-        return ElementTree.fromstring(text.lstrip())
-    except ParseError as error:
-        raise MalformedError(f"line {error.position[0]}: not valid XML") from None
-    except DefusedXmlException:
-        raise MalformedError("it declares XML entities, which are never expanded") from None
-
-
-_PARSERS: dict[str, Callable[[str], Any]] = {".json": _parse_json, ".xml": _parse_xml, ".txt": str}
+def _may_hold_labels(file: LabelFile) -> bool:
+    if file.path.suffix.lower() == ".txt":
+        words = file.document[:4096].lower().replace(",", " ").split()
+        return not is_split_list(file.path) and any(word.endswith((*PHOTO_SUFFIXES,)) for word in words)
+    return not (isinstance(file.document, dict) and file.document.keys() & _OUR_KEYS)

@@ -11,7 +11,7 @@ from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, as_paths, write_file
 from crabsight.core.photos import read_header
 from crabsight.data.coordinates import place
-from crabsight.data.folder import DatasetFolder, scratch_folder
+from crabsight.data.folder import DatasetFolder
 from crabsight.data.formats.labelme import UNCHECKED_FLAG
 from crabsight.data.formats.raw import MalformedError, RawAnnotation
 from crabsight.data.formats.registry import FORMAT_NAMES
@@ -21,6 +21,7 @@ from crabsight.data.layout import Layout
 from crabsight.data.loose_points import PointAssigner
 from crabsight.data.photo_index import PhotoIndex
 from crabsight.data.problems import Problem
+from crabsight.data.scratch import scratch_folder
 from crabsight.data.split_file import SPLIT_FILE, lookup_splits, read_split_file
 
 
@@ -121,7 +122,7 @@ class _FolderReader:
             elif photos:
                 both = " or ".join(map(self._index.folder.shown, photos[:2]))
                 self._error("ambiguous photo", raw.file, f"may be about {both}. Rename one of them.")
-            else:
+            elif not raw.optional:
                 self._add_without_photo(raw)
         for photo, rivals in sorted(claims.items()):
             best, *others = (raw for _, raw in sorted(rivals, key=lambda claim: claim[0]))
@@ -155,6 +156,9 @@ class _FolderReader:
         except MalformedError as error:
             self._error("wrong size", raw.file, f"{photo.name}: {error}. Label this copy, or restore the original.")
         else:
+            if raw.skipped and not objects:
+                warn("unused shape", "no shape is usable, so the photo is left out. Draw its objects as rectangles.")
+                return
             self._points.add(loose_points, objects, warn)
             split = self._layout.split_of(name, raw)
             self._dataset.photos.append(

@@ -9,6 +9,7 @@ from typing import TypeVar, get_args
 from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import write_file
 from crabsight.data.folder import read_text
+from crabsight.data.formats.parsing import parse_json
 from crabsight.data.formats.raw import MalformedError
 from crabsight.data.labels import Split
 from crabsight.data.layout import endings
@@ -27,7 +28,7 @@ def write_split_file(path: Path, splits: Mapping[str, str]) -> None:
 def read_split_file(path: Path) -> dict[str, Split]:
     splits = {name: name for name in get_args(Split)}
     try:
-        stored = json.loads(read_text(path))
+        stored = parse_json(read_text(path))
         refuse_newer(stored["format_version"], FORMAT_VERSION, path)
         return {str(name): splits[split] for split, names in stored["splits"].items() for name in names}
     except (MalformedError, ValueError, KeyError, TypeError, AttributeError):

@@ -5,15 +5,18 @@ from pathlib import Path
 
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
+from crabsight.core.photos import photo_hash
 from crabsight.core.report import write_report
 from crabsight.data.audit import load_checked
-from crabsight.data.labels import keep_classes
+from crabsight.data.labels import LabelledPhoto, keep_classes
 from crabsight.data.reader import Reading
+from crabsight.data.scratch import scratch_scope
 from crabsight.evaluation.metrics import Evaluation, EvaluationSummary
 from crabsight.evaluation.report import model_sections, result_sections
 from crabsight.runtime.detector import Detector
 
 
+@scratch_scope()
 def evaluate(
     model: Detector | PathLike | None,
     data: PathLike | Sequence[PathLike],
@@ -35,6 +38,7 @@ def evaluate(
         photos = [photo for photo in photos if photo.split == split]
     if not photos:
         raise CrabsightError(f"The data has no {split!r} split. Choose train, valid, test or all.")
+    photos = _fair(photos, detector, is_training_split=split == "train")
 
     known = {object_class.name for object_class in detector.info.classes}
     labelled = {shape.label for photo in photos for shape in photo.objects}
@@ -51,3 +55,19 @@ def evaluate(
         sections = [*result_sections(evaluation, summary, about), *model_sections(detector.info)]
         write_report(Path(report), f"Evaluation of {detector.path.name}", sections)
     return summary
+
+
+def _fair(photos: list[LabelledPhoto], detector: Detector, *, is_training_split: bool) -> list[LabelledPhoto]:
+    """Without those that would flatter the model. Whoever asks for the training split gets it."""
+    seen = set() if is_training_split else {*detector.info.trained_on.get("photo_hashes", "").split()}
+    checked = [photo for photo in photos if not photo.unchecked]
+    fresh = [photo for photo in checked if not (seen and photo_hash(photo.path) in seen)]
+    for count, reason in (
+        (len(photos) - len(checked), "their labels are proposals that are still flagged `unchecked`"),
+        (len(checked) - len(fresh), "the model trained on them"),
+    ):
+        if count:
+            log.warning(f"{count} of {len(photos)} photos are not scored, because {reason}.")
+    if not fresh:
+        raise CrabsightError("No photo is left to score. Give checked labels of animals that the model has not seen.")
+    return fresh

@@ -12,9 +12,11 @@ from crabsight.core.arrays import Pixels
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike
 from crabsight.core.keypoints import TAIL_POINTS
+from crabsight.core.locks import locked_file
 from crabsight.core.naming import naming_record
 from crabsight.core.photos import read_photo
 from crabsight.data.labels import LabelledPhoto, spread
+from crabsight.data.scratch import hold, scratch_scope
 from crabsight.evaluation.average_precision import best_threshold
 from crabsight.evaluation.metrics import Evaluation, interval
 from crabsight.exporting.latency import milliseconds_a_photo
@@ -29,7 +31,8 @@ from crabsight.runtime.model_info import ModelInfo, Precision
 from crabsight.runtime.preprocess import roi_crop, upright_crop, whole_views
 
 CALIBRATION_PHOTOS = 64
-ALLOWED_LOSS = 1.0  # AP
+ALLOWED_LOSS, POSSIBLE_LOSS = 1.0, 3.0  # AP: of the mean as measured; and of its interval's end, or of any class
+FEWEST_OBJECTS = 20  # in the validation photos, for their figures to be evidence
 _MOST_CALIBRATION_VIEWS = 4  # of one photo
 
 
@@ -41,6 +44,7 @@ class ExportCandidate:
     change: float  # of mean AP, from the trained network's
     change_interval: tuple[float, float]
     sound: bool  # neither the mean nor any class loses more than is allowed, beyond noise
+    proven: bool  # and the photos are enough to show it
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,15 @@ class Export:
     def table(self) -> list[list[str]]:
         rows = [["Precision", "ms a photo", "AP", "Change (95 % interval)", "Verdict"]]
         for candidate in self.candidates:
-            verdict = "kept" if candidate is self.kept else "slower" if candidate.sound else "loses accuracy"
+            verdict = (
+                "kept"
+                if candidate is self.kept
+                else "slower"
+                if candidate.proven
+                else "too little evidence"
+                if candidate.sound
+                else "loses accuracy"
+            )
             change = "{:+.1f} ({:+.1f} to {:+.1f})".format(candidate.change, *candidate.change_interval)
             rows.append(
                 [
@@ -95,7 +107,8 @@ def export_checked(
         changes = ", ".join(f"{candidate.info.precision} {candidate.change:+.1f}" for candidate in candidates)
         raise CrabsightError(f"{path}: not written, because export changes AP ({changes}). Try --precision float32.")
 
-    kept = min((candidate for candidate in candidates if candidate.sound), key=lambda candidate: candidate.milliseconds)
+    sound = [candidate for candidate in candidates if candidate.sound]
+    kept = min(sound, key=lambda candidate: (not candidate.proven, candidate.milliseconds))
     info = replace(kept.info, threshold=best_threshold(list(kept.evaluation.rankings.values())))
     naming = naming_record(replace(kept.evaluation, threshold=info.threshold).named_bodies)
     write_model(graphs[info.precision], info := replace(info, trained_on=info.trained_on | naming), path)
@@ -147,12 +160,19 @@ def _detector(graphs: Sequence[onnx.ModelProto], info: ModelInfo, backend: str |
 
 def _judged(detector: Detector, milliseconds: float, reference: Evaluation, least_ap: float) -> ExportCandidate:
     evaluation = Evaluation.run(detector, detector.info, reference.photos)
-    change = (evaluation.ap - reference.ap)[0].mean()
+    changes = (evaluation.ap - reference.ap).mean(axis=1)
     low, high = interval((evaluation.resampled_ap - reference.resampled_ap).mean(axis=2))
     sound = bool((high >= -ALLOWED_LOSS).all() and evaluation.ap[0].mean() >= least_ap)
-    return ExportCandidate(detector.info, milliseconds, evaluation, change, (low[0], high[0]), sound)
+    has_evidence = (
+        changes[0] >= -ALLOWED_LOSS
+        and min(low[0], np.nanmin(changes)) >= -POSSIBLE_LOSS
+        and sum(len(photo.objects) for photo in reference.photos) >= FEWEST_OBJECTS
+    )
+    proven = sound and (detector.info.precision == "float32" or bool(has_evidence))
+    return ExportCandidate(detector.info, milliseconds, evaluation, changes[0], (low[0], high[0]), sound, proven)
 
 
+@scratch_scope()
 def export(
     run: PathLike,
     out: PathLike,
@@ -164,6 +184,7 @@ def export(
     """Export a run again, say on the computer that will use it. `data` and `images` find photos that have moved."""
     if Path(out).suffix.lower() != ".onnx":
         raise CrabsightError(f"{out}: the model's name must end in .onnx.")
+    hold(locked_file(Path(out)))
     folder = RunFolder(Path(run))
     model = Model.load(folder.weights)
     photos = RunPhotos.of_run(folder, model.info, data, images)

@@ -19,6 +19,7 @@ from crabsight.data.audit import Audit, audit
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import Reading
 from crabsight.data.roles import infer_classes
+from crabsight.data.scratch import scratch_scope
 from crabsight.labelling.suspects import Suspect, rank_suspects
 from crabsight.runtime.detector import Detector
 
@@ -43,6 +44,7 @@ class CheckResult(TypedDict):
     suspects: NotRequired[list[SuspectRecord]]
 
 
+@scratch_scope()
 def check_data(
     data: PathLike | Sequence[PathLike],
     *,

@@ -8,13 +8,14 @@ from typing import TypedDict
 import numpy as np
 
 from crabsight.core.classes import ObjectClass
-from crabsight.core.files import PathLike, require_empty
+from crabsight.core.files import PathLike, new_folder
 from crabsight.core.geometry import box_iou
 from crabsight.data.audit import load_checked
 from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.formats.writing import copy_photos
 from crabsight.data.labels import LabelledObject
 from crabsight.data.reader import Reading
+from crabsight.data.scratch import scratch_scope
 from crabsight.labelling.renaming import RenamedDetections
 from crabsight.labelling.shapes import as_objects, grouped
 from crabsight.runtime.detector import Detector
@@ -28,6 +29,7 @@ class Extension(TypedDict):
     added: list[str]  # names of classes and points
 
 
+@scratch_scope()
 def extend_labels(
     data: PathLike | Sequence[PathLike],
     out: PathLike,
@@ -40,14 +42,16 @@ def extend_labels(
     The user's own objects keep their class, outline and points. Photos with the most additions are listed first.
     """
     detector = Detector.of(model, "general")
-    require_empty(Path(out))
-    predictions = RenamedDetections(copy_photos(load_checked(data, reading).photos, Path(out)), detector)
-    classes, results = predictions.modelled | predictions.labelled, list[Extension]()
-    for photo, found in predictions:
-        objects, added = _merged(photo.objects, as_objects(found), classes)
-        extended = replace(photo, objects=grouped(objects, classes.values()), unchecked=photo.unchecked or bool(added))
-        save_labelme(extended, photo.path)
-        results.append({"photo": photo.path.as_posix(), "objects": len(objects), "added": added})
+    with new_folder(Path(out)) as folder:
+        predictions = RenamedDetections(copy_photos(load_checked(data, reading).photos, folder), detector)
+        classes, results = predictions.modelled | predictions.labelled, list[Extension]()
+        for photo, found in predictions:
+            objects, added = _merged(photo.objects, as_objects(found), classes)
+            extended = replace(
+                photo, objects=grouped(objects, classes.values()), unchecked=photo.unchecked or bool(added)
+            )
+            save_labelme(extended, photo.path)
+            results.append({"photo": Path(out, photo.name).as_posix(), "objects": len(objects), "added": added})
     return sorted(results, key=lambda result: -len(result["added"]))
 
 

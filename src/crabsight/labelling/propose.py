@@ -1,5 +1,6 @@
 """Write a model's detections as Labelme files, for a person to correct."""
 
+import filecmp
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypedDict
@@ -10,7 +11,7 @@ from crabsight.core.classes import tail_names
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths, write_file
-from crabsight.core.photos import PHOTO_SUFFIXES, copy_photo, encode_jpeg, read_header
+from crabsight.core.photos import PHOTO_SUFFIXES, copy_photo, encode_jpeg, opens_everywhere, read_header
 from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import Reading, read_dataset
@@ -88,8 +89,8 @@ def _photos_to_label(source: Source, out: Path | None, frames: int, labelled: se
     if source.is_video:
         for index, frame in key_frames(source.path, frames):
             path = home.with_name(f"{home.stem}_frames") / f"{home.stem}_frame_{index:06d}.jpg"
-            if path.exists():
-                yield None
+            if path.exists():  # without labels, it is from a run that was stopped
+                yield None if _has_labels(path) else path
             else:
                 write_file(path, encode_jpeg(frame, 95))
                 yield path
@@ -98,6 +99,10 @@ def _photos_to_label(source: Source, out: Path | None, frames: int, labelled: se
     elif source.path in labelled or _has_labels(home):
         yield None
     elif out is None or home.resolve() == source.path.resolve():
+        if not opens_everywhere(home):
+            raise CrabsightError(f"{home}: Labelme cannot open such a photo. Give --out, for a copy that it can.")
+        yield home
+    elif home.exists() and filecmp.cmp(source.path, home, shallow=False):
         yield home
     elif home.exists() or home.with_suffix(".jpg").exists():
         raise CrabsightError(f"{home}: another photo has this name, and is never overwritten. Choose a new --out.")

@@ -10,8 +10,10 @@ from typing import NotRequired, TypedDict
 
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
+from crabsight.core.locks import locked_folder
 from crabsight.core.report import Section, write_report
 from crabsight.data.labels import spread
+from crabsight.data.scratch import hold, scratch_scope
 from crabsight.evaluation.metrics import EvaluationSummary
 from crabsight.exporting.export import export_checked, trial_detector
 from crabsight.exporting.latency import milliseconds_a_photo
@@ -61,6 +63,7 @@ class Goal:
             raise CrabsightError(f"--max-loss is {self.max_loss}. Give points of AP, from 0 to 100.")
 
 
+@scratch_scope()
 def prune(
     run: PathLike,
     out: PathLike | None = None,
@@ -98,6 +101,7 @@ def prune(
     dense = Model.load(source.weights)
     exported = Detector(source.model).info if source.model.exists() else replace(dense.info, precision="int8")
     highest = _reachable(dense, method, goal)
+    hold(locked_folder(target.path))
     target.refuse_if_taken()
     photos = RunPhotos.of_run(source, dense.info, data, images)
     # The goal is left out, so that trying another one reuses the sparse training.

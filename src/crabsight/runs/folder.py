@@ -51,8 +51,6 @@ class RunFolder:
 
     def refuse_if_taken(self) -> None:
         """Only a new or empty folder, or an unfinished run, may be trained into."""
-        if self.path.exists() and not self.path.is_dir():
-            raise CrabsightError(f"{self.path}: a file, where a folder is needed. Choose another --out.")
         unfinished = self.checkpoint.exists() or self.stages.exists()
         if self.description.exists() and (self.weights.exists() or self.model.exists()) and not unfinished:
             raise CrabsightError(f"{self.path}: already holds a finished run. Choose another --out.")
@@ -79,6 +77,6 @@ class RunFolder:
         try:
             stored = json.loads(self.description.read_bytes())
             refuse_newer(stored["format_version"], FORMAT_VERSION, self.path)
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
             raise CrabsightError(f"{self.path}: no readable run.json. Give a folder of `crabsight train`.") from None
         return stored

@@ -12,7 +12,7 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.errors import CrabsightError, first_line
-from crabsight.runtime.model_info import METADATA_KEY, ModelInfo
+from crabsight.runtime.model_info import METADATA_KEY, VERIFIER, ModelInfo
 
 INPUT_NAME, OUTPUT_NAMES = "image", ("scores", "offsets")
 MAX_MODEL_BYTES = 2**31  # the limit of the ONNX format
@@ -113,7 +113,11 @@ def open_model(path: Path, backend: str | None, threads: int) -> tuple[ModelInfo
 def _load(path: Path, backend: Callable[[bytes], Backend]) -> tuple[ModelInfo, list[Backend]]:
     networks = [backend(path.read_bytes())]
     info = ModelInfo.from_json(networks[0].metadata(METADATA_KEY), path)
-    networks += [backend(base64.b64decode(networks[0].metadata(key) or "")) for key in info.preprocess.crop_networks]
+    for key in info.preprocess.crop_networks:
+        graph = base64.b64decode(networks[0].metadata(key) or "")
+        # OpenVINO takes the verifier's INT8 graph without a word, and gives 0 for every crop.
+        is_misread = key == VERIFIER and isinstance(networks[0], OpenVino)
+        networks.append(OnnxRuntime(graph, 1, cuda=False) if is_misread else backend(graph))
     for network in networks:
         if isinstance(network, OpenVino):
             network.bfloat16 = info.precision == "bfloat16"

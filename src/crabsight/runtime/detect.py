@@ -12,6 +12,7 @@ from crabsight.core.detections import DetectionRecord, Detections
 from crabsight.core.drawing import annotate
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths, write_file
+from crabsight.core.locks import locked_folder
 from crabsight.core.parallel import prefetched
 from crabsight.core.photos import Photo, encode_jpeg, read_photo
 from crabsight.core.video import Video, writing_video
@@ -70,22 +71,23 @@ def stream_records(
     for error in errors:
         on_error(error)
     sizes = SizeCheck(detector)
-    for source, photo in decoded(listed, detector.read):
-        if isinstance(photo, CrabsightError):
-            on_error(photo)
-        elif photo is None:
-            try:
-                yield from _detect_in_video(source, detector, folder, min_score, on_error)
-            except CrabsightError as error:
-                on_error(error)
-        else:
-            found = detector(photo, min_score)
-            if sizes.add(photo, found):
-                _warn_of_small_crabs(source, detector)
-            if folder:
-                picture = annotate(read_photo(source.path, _PICTURE_SIDE).shrunk(_PICTURE_SIDE), found)
-                write_file(folder / source.name.with_suffix(f"{DETECTED}.jpg"), encode_jpeg(picture))
-            yield record_of(source.path.as_posix(), photo, found)
+    with locked_folder(folder):
+        for source, photo in decoded(listed, detector.read):
+            if isinstance(photo, CrabsightError):
+                on_error(photo)
+            elif photo is None:
+                try:
+                    yield from _detect_in_video(source, detector, folder, min_score, on_error)
+                except CrabsightError as error:
+                    on_error(error)
+            else:
+                found = detector(photo, min_score)
+                if sizes.add(photo, found):
+                    _warn_of_small_crabs(source, detector)
+                if folder:
+                    picture = annotate(read_photo(source.path, _PICTURE_SIDE).shrunk(_PICTURE_SIDE), found)
+                    write_file(folder / source.name.with_suffix(f"{DETECTED}.jpg"), encode_jpeg(picture))
+                yield record_of(source.path.as_posix(), photo, found)
 
 
 def _detect_in_video(

@@ -7,7 +7,7 @@ from pathlib import Path
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import UniqueNames, files_under
 from crabsight.core.parallel import prefetch_map
-from crabsight.core.photos import PHOTO_SUFFIXES, Photo
+from crabsight.core.photos import PHOTO_SUFFIXES, UNREAD_PHOTO_SUFFIXES, Photo
 from crabsight.core.video import VIDEO_SUFFIXES
 
 MEDIA_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
@@ -35,6 +35,12 @@ def list_sources(given: Iterable[Path], skip: Path | None = None) -> tuple[list[
     for root in given:
         if root.is_dir():
             found = {path: path.relative_to(root) for path in files_under(root, skip)}
+            stems = {path.with_suffix("") for path in found if path.suffix.lower() in PHOTO_SUFFIXES}
+            errors += [
+                CrabsightError(f"{path}: this kind of photo is not read. Save it as JPEG or PNG.")
+                for path in found
+                if path.suffix.lower() in UNREAD_PHOTO_SUFFIXES and path.with_suffix("") not in stems
+            ]
             found = {
                 path: name
                 for path, name in found.items()

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, write_file
+from crabsight.core.locks import locked_folder
 from crabsight.core.report import Section, write_report
 from crabsight.core.tables import markdown, write_csv
 from crabsight.data.reader import Reading
+from crabsight.data.scratch import hold, scratch_scope
 from crabsight.studies import plots, tables
 from crabsight.studies.arms import result_file, run_arms
 from crabsight.studies.catalogue import Arm, Study, catalogue
@@ -21,6 +23,7 @@ from crabsight.training import distributed
 from crabsight.training.settings import as_names
 
 
+@scratch_scope()
 def study(
     names: str | Sequence[str],
     data: PathLike | Sequence[PathLike],
@@ -50,6 +53,7 @@ def study(
     chosen = {name: known[name] for name in names}
     if outside and not any(experiment.takes_external for experiment in chosen.values()):
         raise CrabsightError("--outside adds rows to spsd-comparison and rtnet-comparison only.")
+    hold(locked_folder(Path(out)))
     folder = StudyFolder.open(
         Path(out),
         data,

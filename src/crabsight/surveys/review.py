@@ -6,6 +6,7 @@ from pathlib import Path
 from crabsight.core.classes import class_from_name
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike
+from crabsight.core.locks import locked_folder
 from crabsight.data.spreadsheet import read_rows
 from crabsight.surveys.corrections import corrected
 from crabsight.surveys.files import CHECK_SHEET, read_survey, write_survey
@@ -27,20 +28,21 @@ def review(
     """Take in the answers in the folder's hand-check sheet, then `corrections` by crab id, and rewrite its files."""
     require_language(language)
     check_options(None, limit, {})
-    survey, sheet = read_survey(path := Path(folder)), path / CHECK_SHEET
-    answers: dict[int, str | None] = {}
-    columns = {name: [say(name, each) for each in LANGUAGES] for name in ("number", "class")}
-    for row in read_rows(sheet, columns) if sheet.exists() else ():
-        if row.cells["class"]:
-            answers[round(row.numbers(["number"])[0])] = row.cells["class"].removeprefix("'")
-    said = {crab["id"]: crab.get("model_label", crab["label"]) for crab in every_crab(survey)}
-    labels = {
-        number: _meant(text, number, said.get(number), survey)
-        for number, text in (answers | dict(corrections or {})).items()
-    }
-    survey["limit_percent"] = survey["limit_percent"] if limit is None else limit
-    survey["batch"] = survey["batch"] if batch is None else batch
-    write_survey(path, survey := corrected(survey, labels), language)
+    with locked_folder(path := Path(folder)):
+        survey, sheet = read_survey(path), path / CHECK_SHEET
+        answers: dict[int, str | None] = {}
+        columns = {name: [say(name, each) for each in LANGUAGES] for name in ("number", "class")}
+        for row in read_rows(sheet, columns) if sheet.exists() else ():
+            if row.cells["class"]:
+                answers[round(row.numbers(["number"])[0])] = row.cells["class"].removeprefix("'")
+        said = {crab["id"]: crab.get("model_label", crab["label"]) for crab in every_crab(survey)}
+        labels = {
+            number: _meant(text, number, said.get(number), survey)
+            for number, text in (answers | dict(corrections or {})).items()
+        }
+        survey["limit_percent"] = survey["limit_percent"] if limit is None else limit
+        survey["batch"] = survey["batch"] if batch is None else batch
+        write_survey(path, survey := corrected(survey, labels), language)
     return survey
 
 

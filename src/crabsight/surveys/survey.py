@@ -10,8 +10,10 @@ from typing import Any
 from crabsight.core.classes import ObjectClass
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths, write_file
+from crabsight.core.locks import locked_folder
 from crabsight.core.naming import error_counts, why_no_verdict
 from crabsight.data.roles import with_roles
+from crabsight.data.scratch import hold, scratch_scope
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.sources import list_sources
 from crabsight.surveys.crabs import CountedCrab, Crops, Scene
@@ -26,6 +28,7 @@ MODES = ("samples", "tank", "belt")
 _COMPARED = 4  # earlier views that each is compared with
 
 
+@scratch_scope()
 def survey(
     sources: PathLike | Iterable[PathLike],
     model: Detector | PathLike | None = None,
@@ -49,6 +52,7 @@ def survey(
     folder, given = None if out is None else Path(out), as_paths(sources)
     require_language(language)
     check_options(mode, limit, {"--mm-per-pixel": mm_per_pixel, "--marker-mm": marker_mm})
+    hold(locked_folder(folder))
     if folder and any((folder / name).exists() for name in (SURVEY_FILE, REPORT_FILE, CSV_FILE)):
         raise CrabsightError(f"{folder}: already holds results, which are never overwritten. Choose another --out.")
     detector = Detector.of(model, "general")

@@ -14,8 +14,10 @@ from crabsight.core.classes import ObjectClass, class_from_name
 from crabsight.core.detections import CLEAR_SHARE
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths
+from crabsight.core.locks import locked_file
 from crabsight.core.naming import naming_record, why_no_verdict
 from crabsight.data.roles import with_roles
+from crabsight.data.scratch import hold, scratch_scope
 from crabsight.runtime.crab_features import VIEWS
 from crabsight.runtime.model_info import ModelInfo, TaughtHead
 from crabsight.runtime.taught import taught_names
@@ -31,6 +33,7 @@ _SUSPECT = 0.8  # another class's share, at which an example looks mislabelled
 _TELLING_GROUND = 0.85  # the accuracy from the ground alone, at which that is a warning
 
 
+@scratch_scope()
 def teach(
     examples: PathLike | Iterable[PathLike],
     out: PathLike,
@@ -46,6 +49,7 @@ def teach(
     require_language(language)
     if (path := Path(out)).suffix.lower() != ".onnx":
         raise CrabsightError(f"{path}: the model's name must end in .onnx.")
+    hold(locked_file(path))
     refuse_to_overwrite(path)
     base, exhibits = BaseModelFile(), list_exhibits(as_paths(examples))
     named = {exhibit.label for exhibit in exhibits if exhibit.label} | {

@@ -11,10 +11,13 @@ from tempfile import TemporaryDirectory
 
 from crabsight.core.errors import log
 from crabsight.core.files import PathLike, as_paths
+from crabsight.core.locks import locked_folder
 from crabsight.core.naming import why_no_verdict
+from crabsight.core.photos import photo_hash
 from crabsight.core.report import Section
 from crabsight.data.audit import load_checked
 from crabsight.data.reader import Reading
+from crabsight.data.scratch import hold, scratch_scope
 from crabsight.data.stratify import set_validation_aside
 from crabsight.evaluation.metrics import EvaluationSummary
 from crabsight.exporting.export import export_checked
@@ -37,6 +40,7 @@ from crabsight.training.settings import FRESH_STARTS, Settings, as_names
 from crabsight.training.teacher import label_by_teacher
 
 
+@scratch_scope()
 def train(
     data: PathLike | Sequence[PathLike],
     out: PathLike,
@@ -96,6 +100,7 @@ def train(
     run, parent = RunFolder(Path(out)), RunFolder(Path(settings.origin))
     with distributed.process_group():
         if is_main := distributed.is_main_process():
+            hold(locked_folder(run.path))
             run.refuse_if_taken()
         if teacher is not None:
             data = label_by_teacher(as_paths(data), Path(teacher), run)
@@ -142,6 +147,9 @@ def train_weights(
     log.info(f"Starting from {settings.origin}. Input: {model.info.preprocess.describe()}.")
 
     named = settings.origin in {*FRESH_STARTS, "bundled"}
+    earlier = (
+        "" if named else Model.load(RunFolder(Path(settings.origin)).weights).info.trained_on.get("photo_hashes", "")
+    )
     trained_on = {
         "model": settings.model_name,
         **{name: getattr(settings.config, name) for name in settings.config.switches},
@@ -151,6 +159,7 @@ def train_weights(
         "data": ", ".join(path.resolve().name for path in photos.data),
         "training_photos": len(photos.training),
         "validation_photos": len(photos.validation),
+        "photo_hashes": " ".join(sorted({*earlier.split(), *(photo_hash(photo.path) for photo in photos.training)})),
         "sizes": seen_sizes(photos.training, settings.recipe.augmentation.scales),
     }
     model = Model(model.network, replace(model.info, trained_on=trained_on | model.info.trained_on))

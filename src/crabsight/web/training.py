@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import files_under
 from crabsight.core.photos import PHOTO_SUFFIXES
+from crabsight.data.scratch import remove_abandoned
 from crabsight.web.guard import PHOTO_MEGABYTES, VIDEO_MEGABYTES
 from crabsight.web.job_routes import job_routes
 from crabsight.web.jobs import Job, Jobs, Running
@@ -98,4 +99,6 @@ def _train(job: Job, running: Running) -> dict[str, Any]:
                 running.report(**message)
         finally:
             worker.kill()
+            worker.wait()
+            remove_abandoned()
     raise CrabsightError("Training stopped without a word, as it does when memory runs out. Start it again to resume.")

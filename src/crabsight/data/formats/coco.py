@@ -20,12 +20,15 @@ from crabsight.data.formats.raw import (
     number,
     point_rows,
     recorded_size,
+    turned,
     vertices,
     visible_points,
 )
 from crabsight.data.formats.writing import copy_photos, short_name
 from crabsight.data.labels import LabelledObject, LabelledPhoto, class_names
 from crabsight.data.roles import infer_classes
+
+_LABEL_STUDIO_POINTS = "default"  # the category under which it keeps key points, apart from their objects
 
 
 def read_coco(file: LabelFile) -> list[RawAnnotation]:
@@ -47,17 +50,23 @@ def read_coco(file: LabelFile) -> list[RawAnnotation]:
                     raise MalformedError(f"no entry has the {name} {annotation[name]!r}")
             raw = annotations_by_id[str(annotation["image_id"])]
             label, point_names = categories[str(annotation["category_id"])]
-            if annotation.get("iscrowd") in (1, "1"):
+            attributes = own if isinstance(own := annotation.get("attributes"), dict) else {}
+            # CVAT, which alone writes `occluded`, marks every mask and ellipse as a crowd.
+            if annotation.get("iscrowd") in (1, "1") and "occluded" not in attributes:
                 raw.skipped.append(f"crowd region {label!r}")
                 continue
             rows = np.array([number(value) for value in annotation.get("keypoints") or ()]).reshape(-1, 3)
             if len(rows) not in {0, len(point_names)} and rows.any():
                 raise MalformedError(f"{len(rows)} keypoints, but its category names {len(point_names)}")
             points = visible_points(point_names, rows) if rows.any() else {}
-            group = annotation.get("group_id")
-            raw.shapes.append(
-                LabelledObject(label, _outline(annotation), points, None if group is None else str(group))
-            )
+            if label == _LABEL_STUDIO_POINTS and point_names:
+                for name, place in points.items():
+                    raw.add(name, np.array([place]))
+                continue
+            outline, group = _outline(annotation), annotation.get("group_id")
+            if len(outline) == 2 and not annotation.get("segmentation"):
+                outline = turned(outline, number(attributes.get("rotation") or 0))
+            raw.shapes.append(LabelledObject(label, outline, points, None if group is None else str(group)))
     return list(annotations_by_id.values())
 
 

@@ -1,49 +1,78 @@
-"""CVAT XML ("CVAT for images 1.1")."""
+"""CVAT XML ("CVAT for images 1.1" and "CVAT for video 1.1")."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-import numpy as np
-
 from crabsight.core.arrays import Array
 from crabsight.core.files import write_file
-from crabsight.core.geometry import ellipse
 from crabsight.data.formats.raw import (
     OWNER_KEY,
     LabelFile,
     LabelFormat,
     LoosePoint,
-    MalformedError,
     RawAnnotation,
     at,
     class_name,
     number,
+    pairs_in,
     point_name,
     recorded_size,
     turned,
+    turned_ellipse,
     vertices,
 )
 from crabsight.data.formats.writing import copy_photos, group_numbers
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 
 _EDGES = ("xtl", "ytl", "xbr", "ybr")
+_MOST_EMPTY_FRAMES = 100_000
 
 
 def read_cvat(file: LabelFile) -> list[RawAnnotation]:
     path, root = file.path, file.document
-    if root.find("track") is not None:
-        raise MalformedError("it holds video tracks, where the export 'CVAT for images' is needed")
-    annotations = []
+    with at("<track>"):
+        annotations = _frames(file) if root.find("track") is not None else []
     for index, image in enumerate(root.iterfind("image"), 1):
         with at(f"image {index} ({image.get('name')})"):
             size = recorded_size(image.get("width"), image.get("height"))
-            raw = RawAnnotation(path, image.attrib["name"], size, shared=True)
+            raw = RawAnnotation(path, image.attrib["name"], size, subset=image.get("subset", ""), shared=True)
             for element in image:
                 with at(f"<{element.tag}>"):
                     _add(raw, element, element.get("group_id"))
             annotations.append(raw)
     return annotations
+
+
+def _frames(file: LabelFile) -> list[RawAnnotation]:
+    """The export holds a track's shape in every frame, so nothing is interpolated."""
+    root, frames = file.document, dict[tuple[str, int], RawAnnotation]()
+    size = recorded_size(*(root.findtext(f"meta//original_size/{side}") for side in ("width", "height")))
+    size = size if len(root.findall("meta//original_size")) == 1 else None
+
+    def frame(subset: str, index: int) -> RawAnnotation:
+        fresh = RawAnnotation(file.path, f"frame_{index:06d}", size, subset=subset, shared=True, optional=True)
+        return frames.setdefault((subset, index), fresh)
+
+    for track in root.iterfind("track"):
+        group = track.get("group_id") or None
+        for shape in track:
+            if shape.tag != "track":
+                shape.set("label", track.attrib["label"])
+                raw = frame(track.get("subset", ""), int(shape.attrib["frame"]))
+                _add(raw, shape, group)
+                raw.optional = not raw.shapes
+                continue
+            for point in shape:  # older releases give each point of a skeleton a track of its own
+                point.set("label", shape.attrib["label"])
+                _add(frame(track.get("subset", ""), int(point.attrib["frame"])), point, group, track.get("label"))
+    if (task := root.find("meta/task")) is not None and not any(subset for subset, _ in frames):
+        start, count = int(task.findtext("start_frame") or 0), int(task.findtext("size") or 0)
+        step = int((task.findtext("frame_filter") or "").partition("step=")[2] or 1)
+        for index in range(min(count, _MOST_EMPTY_FRAMES)):
+            frame("", start + index * step)
+    return [*frames.values()]
 
 
 def _add(raw: RawAnnotation, element: Element, group: str | None, skeleton: str | None = None) -> None:
@@ -63,9 +92,7 @@ def _add(raw: RawAnnotation, element: Element, group: str | None, skeleton: str 
 
 
 def _outlines(element: Element) -> list[Array]:
-    def pairs(*names: str) -> Array:
-        return vertices([element.attrib[name] for name in names])
-
+    pairs = partial(pairs_in, element.attrib)
     degrees = number(element.get("rotation", 0))
     listed = element.get("points", "").replace(";", ",").split(",")
     match element.tag:
@@ -73,11 +100,11 @@ def _outlines(element: Element) -> list[Array]:
             return [turned(pairs(*_EDGES), degrees)]
         case "ellipse":
             centre, radii = pairs("cx", "cy", "rx", "ry")
-            return [turned(ellipse(np.concatenate([centre - radii, centre + radii])), degrees)]
+            return [turned_ellipse(centre, radii, degrees)]
         case "mask":
             return [pairs("left", "top", "width", "height").cumsum(axis=0)]
-        case "polygon":
-            return [vertices(listed, at_least=3)]
+        case "polygon" if len(listed) >= 6:
+            return [vertices(listed)]
         case "points":
             return list(vertices(listed)[:, None])
     return []

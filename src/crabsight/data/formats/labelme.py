@@ -45,10 +45,10 @@ def read_labelme(file: LabelFile) -> list[RawAnnotation]:
     for index, shape in enumerate(document["shapes"], 1):
         with at(f"shape {index}"):
             label, kind = class_name(shape["label"]), (shape.get("shape_type") or "polygon").strip().lower()
-            outline = _outline(kind, vertices([value for x, y in shape["points"] for value in (x, y)]))
+            outline = _outline(kind, points := vertices([value for x, y in shape["points"] for value in (x, y)], 0))
             group = None if shape.get("group_id") in (None, "") else str(shape["group_id"])
             if outline is None:
-                raw.skipped.append(f"{kind} {label!r}")
+                raw.skipped.append(f"{kind} {label!r} of {len(points)} points")
             elif kind == "point":
                 raw.loose_points.append(LoosePoint(point_name(label), outline[0], group, shape.get(OWNER_KEY)))
             else:
@@ -67,8 +67,6 @@ def _outline(kind: str, points: Array) -> Array | None:
             return points
         case "polygon", count if count >= 3:
             return points
-        case "rectangle" | "circle" | "point" | "polygon" | "rotation" | "oriented_rectangle", count:
-            raise MalformedError(f"a {kind} cannot have {count} points")
     return None
 
 

@@ -1,7 +1,7 @@
 """What a label file says about one photo, before that is checked against the photo."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from crabsight.core.arrays import Array
-from crabsight.core.geometry import corners, rotation
+from crabsight.core.geometry import corners, ellipse, rotation
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 
 OWNER_KEY = "point_of"  # in the files that crabsight writes, names the class that a loose point belongs to
@@ -39,10 +39,23 @@ class RawAnnotation:
     shapes: list[LabelledObject] = field(default_factory=list)
     loose_points: list[LoosePoint] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # shapes of kinds that a detector cannot use
+    doubts: list[str] = field(default_factory=list)  # what has two readings, with the one taken and the remedy
+    subset: str = ""  # the split or folder that the file puts the photo in
+    optional: bool = False  # its photo need not exist
     normalised: bool = False  # coordinates are fractions of the photo's sides
     shared: bool = False  # the file describes many photos
     unchecked: bool = False  # a model proposed the shapes, and nobody has confirmed them
     embedded: Callable[[], bytes] | None = None  # fetches the photo's own bytes from the label file
+
+    def add(self, label: str, points: Array, group: object = None) -> None:
+        """A polygon or, if it has one corner, a key point."""
+        key = None if group in (None, "") else str(group)
+        if len(points) == 1:
+            self.loose_points.append(LoosePoint(point_name(label), points[0], key))
+        elif len(points) < 3:
+            self.skipped.append(f"polygon {label!r} of {len(points)} points")
+        else:
+            self.shapes.append(LabelledObject(label, points, group=key))
 
 
 @dataclass(frozen=True)
@@ -107,9 +120,23 @@ def turned(outline: Array, degrees: float) -> Array:
     return (polygon - centre) @ rotation(degrees).T + centre
 
 
+def turned_ellipse(centre: Array, radii: Array, degrees: float) -> Array:
+    return turned(ellipse(np.concatenate([centre - radii, centre + radii])), degrees)
+
+
+def pairs_in(fields: Mapping[str, Any], *names: str) -> Array:
+    """The named fields as (n, 2)."""
+    return vertices([fields[name] for name in names])
+
+
+def first_entry(document: Any) -> dict[str, Any]:
+    """Of a JSON list of objects, for recognising it. Otherwise empty."""
+    return document[0] if isinstance(document, list) and document and isinstance(document[0], dict) else {}
+
+
 def visible_points(names: Sequence[str], rows: Array) -> dict[str, tuple[float, float]]:
-    """Keypoint rows of x, y and perhaps visibility. One that is unlabelled has visibility 0, or lies at 0, 0."""
-    shown: Array = rows[:, 2] > 0 if rows.shape[1] == 3 else (rows != 0).sum(axis=1) > 0
+    """Rows of x, y and perhaps visibility. An unlabelled point has visibility 0, or lies at 0, 0 or -1, -1."""
+    shown: Array = (rows[:, :2] > 0).any(axis=1) & (rows[:, 2:] > 0).all(axis=1)
     return {name: (x, y) for name, (x, y), keep in zip(names, rows[:, :2].tolist(), shown, strict=True) if keep}
 
 

@@ -12,12 +12,13 @@ from crabsight.data.layout import without_layout
 
 
 def copy_photos(photos: Sequence[LabelledPhoto], folder: Path, *, by_split: bool = True) -> list[LabelledPhoto]:
-    """The photos at their new places under `folder`, named from there."""
+    """The photos at their new places under `folder`, named from there, with their shapes cut to them."""
     names, copied = UniqueNames(), []
     for photo in photos:
         name = names.like(Path((photo.split or "") if by_split else "", without_layout(photo.name)))
         path = copy_photo(photo.path, folder / name)
-        copied.append(replace(photo, path=path, name=path.relative_to(folder).as_posix()))
+        objects = (replace(own, outline=own.outline.clip(0, (photo.width, photo.height))) for own in photo.objects)
+        copied.append(replace(photo, objects=(*objects,), path=path, name=path.relative_to(folder).as_posix()))
     return copied
 
 

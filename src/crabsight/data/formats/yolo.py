@@ -9,9 +9,11 @@ import numpy as np
 import yaml
 
 from crabsight.core.arrays import Array
+from crabsight.core.errors import log
 from crabsight.core.files import write_file
 from crabsight.core.geometry import centres, corners, sides
 from crabsight.core.keypoints import MIRRORED, TAIL_POINTS, mirror_indices
+from crabsight.data.formats.parsing import parse_json, parse_yaml
 from crabsight.data.formats.raw import (
     ClassList,
     LabelFile,
@@ -29,22 +31,21 @@ from crabsight.data.formats.writing import copy_photos, short_name, warn_of_loss
 from crabsight.data.labels import LabelledObject, LabelledPhoto, class_names, point_names_in
 
 _ROW = re.compile(r"\s*\d+(\.0*)?([\s,;]+[-+.\deE]+){4}")
+_CLASS_LISTS = {"classes.txt", "labels.txt", "label_list.txt", "notes.json"}
 
 
 def is_class_list(path: Path) -> bool:
-    return path.name.lower() in {"classes.txt", "labels.txt"} or path.suffix.lower() in {".names", ".yaml", ".yml"}
+    return path.name.lower() in _CLASS_LISTS or path.suffix.lower() in {".names", ".labels", ".yaml", ".yml"}
 
 
 def read_class_list(path: Path, text: str) -> ClassList | None:
-    """None for a YAML file that is about something else."""
+    """None for a YAML or JSON file that is about something else."""
+    if path.suffix.lower() == ".json":
+        return _label_studio_notes(path, parse_json(text))
     if path.suffix.lower() not in {".yaml", ".yml"}:
         lines = enumerate(text.rstrip().splitlines())
         return ClassList(path, {index: class_name(line) for index, line in lines if line.strip()})
-    try:
-        document = yaml.load(text, yaml.BaseLoader)  # builds only text, so that a class named "no" stays "no"
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        raise MalformedError(f"line {mark.line + 1 if mark else 1}: not valid YAML") from None
+    document = parse_yaml(text)
     if not isinstance(document, dict):
         return None
     if "names" not in document:
@@ -69,23 +70,26 @@ def read_class_list(path: Path, text: str) -> ClassList | None:
         return ClassList(path, by_index, {index: named.get(index, usual) for index in by_index} if usual else {})
 
 
+def _label_studio_notes(path: Path, document: Any) -> ClassList | None:
+    if not (isinstance(document, dict) and "categories" in document):
+        return None
+    with at("categories"):
+        listed = {int(category["id"]): category for category in document["categories"]}
+        points = {index: tuple(map(str, own["keypoints"])) for index, own in listed.items() if own.get("keypoints")}
+        return ClassList(path, {index: class_name(own["name"]) for index, own in listed.items()}, points)
+
+
 def read_yolo(file: LabelFile) -> list[RawAnnotation]:
     """Without a class list, classes are named by their numbers."""
-    raw, classes = RawAnnotation(file.path, "", normalised=True), file.class_list()
-    # Every row is padded to the class with the most points.
-    slots = max(map(len, classes.point_names.values()), default=0) if classes else 0
+    raw, classes = RawAnnotation(file.path, "", normalised=True), file.class_list() if file.document.strip() else None
+    named = classes.point_names if classes else {}
+    slots = max(map(len, named.values()), default=0)  # every row is padded to the class with the most points
     for line_number, line in enumerate(file.document.splitlines(), 1):
         if fields := line.partition("#")[0].split():
             with at(f"line {line_number}"):
                 index, *values = map(number, fields)
-                raw.shapes.append(
-                    _object(
-                        _name(index, classes),
-                        np.array(values),
-                        classes.point_names.get(int(index), ()) if classes else (),
-                        slots,
-                    )
-                )
+                label, names = _name(index, classes), named.get(int(index), ())
+                raw.shapes.append(_object(label, np.array(values), names, slots, raw.doubts))
     return [raw]
 
 
@@ -97,7 +101,7 @@ def _name(index: float, classes: ClassList | None) -> str:
     return classes.names[int(index)] if classes else f"{index:.0f}"
 
 
-def _object(label: str, values: Array, names: tuple[str, ...], slots: int) -> LabelledObject:
+def _object(label: str, values: Array, names: tuple[str, ...], slots: int, doubts: list[str]) -> LabelledObject:
     if len(values) < 4:
         raise MalformedError(f"{len(values) + 1} values, where a box has 5")
     if abs(values[:4]).max() > 1.5:
@@ -105,14 +109,40 @@ def _object(label: str, values: Array, names: tuple[str, ...], slots: int) -> La
     box, extra = np.array([values[:2] - values[2:4] / 2, values[:2] + values[2:4] / 2]), values[4:]
     if not slots and _looks_like_points(extra, box):
         names = _unnamed_points(len(extra) // 3)
+    elif not slots and _looks_like_bare_points(values, box):
+        names = _unnamed_points(len(extra) // 2)
+        doubts.append("a row is read as a box and key points, but may be a polygon. Give kpt_shape in a data.yaml.")
     for count in filter(None, (slots, len(names))):
         if len(extra) in {2 * count, 3 * count}:
             return LabelledObject(label, box, visible_points(names, extra.reshape(count, -1)[: len(names)]))
-    if len(extra) <= 1:  # a saved prediction ends with its score
+    if len(extra) % 2 and len(extra) > 1 and 0 <= extra[-1] <= 1 and _is_on_photo(values):
+        values = values[:-1]  # a saved prediction ends with its score
+        doubts.append("a polygon's last value is taken for a score. If the row has key points, give kpt_shape.")
+    if not _is_on_photo(extra) or (len(extra) == 1 and not 0 <= extra[0] <= 1):
+        cause = f"{extra[abs(extra).argmax()]:g} may be an angle or a track id, but is no score or coordinate"
+        raise MalformedError(f"{cause} (turned boxes need four corners, as in YOLO OBB or DOTA)")
+    if len(extra) <= 1:
+        doubts += ["a sixth value is taken for a score. If it is an angle, export four corners."] * len(extra)
         if values[2:4].min() < 0:
             raise MalformedError("the width or height is negative")
         return LabelledObject(label, box)
     return LabelledObject(label, vertices(values.tolist(), at_least=3))
+
+
+def _is_on_photo(values: Array) -> bool:
+    return bool((abs(values) <= 1.5).all())
+
+
+def _looks_like_bare_points(values: Array, box: Array) -> bool:
+    """Whether they are x, y pairs on the box, from which the width and height, as a corner, would lie far away."""
+    if len(values) < 6 or len(values) % 2:
+        return False
+    rows, margin = values.reshape(-1, 2), 0.1 * values[2:4]
+    if not len(points := rows[2:][(rows[2:] > 0).any(axis=1)]):
+        return True
+    low, high = np.minimum(points.min(axis=0), rows[0]), np.maximum(points.max(axis=0), rows[0])
+    gap = np.hypot(*np.maximum(np.maximum(low - rows[1], rows[1] - high), 0))
+    return bool((low >= box[0] - margin).all() and (high <= box[1] + margin).all() and gap > np.hypot(*(high - low)))
 
 
 def _looks_like_points(extra: Array, box: Array) -> bool:
@@ -179,7 +209,10 @@ def _write_dataset(photos: Sequence[LabelledPhoto], out: Path) -> None:
     folders = {
         short_name(split): f"images/{split}" for split in sorted({photo.split for photo in photos if photo.split})
     }
-    write_file(out / "data.yaml", write_data_yaml(names, folders or {"train": "images"}, point_names if poses else ()))
+    if "val" not in (folders := folders or {"train": "images"}):  # Ultralytics refuses data without
+        folders["val"] = folders.get("train") or folders["test"]
+        log.warning("With no validation split, `val` is the training photos. Run `crabsight data split` first.")
+    write_file(out / "data.yaml", write_data_yaml(names, folders, point_names if poses else ()))
 
 
 def _recognises(file: LabelFile) -> bool:

@@ -1,0 +1,82 @@
+"""VGG Image Annotator 1 and 2: a project, or its annotations as JSON."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from crabsight.core.arrays import Array
+from crabsight.core.geometry import corners
+from crabsight.data.formats.raw import (
+    LabelFile,
+    LabelFormat,
+    MalformedError,
+    RawAnnotation,
+    at,
+    class_name,
+    number,
+    pairs_in,
+    turned_ellipse,
+    vertices,
+)
+
+_CLASS_KEYS = ("class", "label", "类别", "category", "name", "type")
+
+
+def read_via(file: LabelFile) -> list[RawAnnotation]:
+    """VIA lists photos that nobody has opened too, so one without regions counts as unlabelled."""
+    with at("regions"):
+        listed = [(str(entry["filename"]), entry["regions"] or []) for entry in _entries(file.document).values()]
+        photos = [(name, [*own.values()] if isinstance(own, dict) else own) for name, own in listed if own]
+        used = [key for _, own in photos for region in own for key, set_ in region["region_attributes"].items() if set_]
+    key, annotations = _class_key([*dict.fromkeys(used)]), []
+    for name, regions in photos:
+        annotations.append(raw := RawAnnotation(file.path, name, shared=True))
+        with at(name):
+            for region in regions:
+                value, shape = region["region_attributes"].get(key) if key else "object", region["shape_attributes"]
+                labels = [own for own in value if value[own]] if isinstance(value, dict) else [value] * bool(value)
+                if len(labels) != 1:
+                    raw.skipped.append(f"a region with {len(labels)} values of {key!r}")
+                elif (outline := _outline(shape)) is None:
+                    raw.skipped.append(f"{shape['name']} {labels[0]!r}")
+                else:
+                    raw.add(class_name(labels[0]), outline)
+    if annotations and len({*used}) > 1:
+        annotations[0].doubts.append(f"classes are taken from {key!r}. To use another attribute, rename it 'class'.")
+    return annotations
+
+
+def _class_key(keys: Sequence[str]) -> str | None:
+    if len(keys) < 2:
+        return next(iter(keys), None)
+    if key := next((key for wanted in _CLASS_KEYS for key in keys if key.casefold() == wanted), None):
+        return key
+    raise MalformedError(f"any of the attributes {', '.join(keys[:5])} may be the class, unless one is named 'class'")
+
+
+def _outline(shape: dict[str, Any]) -> Array | None:
+    match shape["name"]:
+        case "rect":
+            return corners(pairs_in(shape, "x", "y", "width", "height").cumsum(axis=0).ravel())
+        case "polygon":
+            return vertices(np.ravel([shape["all_points_x"], shape["all_points_y"]], "F").tolist())
+        case "circle" | "ellipse":
+            centre, radii = pairs_in(shape, "cx", "cy", *(("r", "r") if "r" in shape else ("rx", "ry")))
+            return turned_ellipse(centre, radii, math.degrees(number(shape.get("theta", 0))))
+        case "point":
+            return pairs_in(shape, "cx", "cy")
+    return None
+
+
+def _entries(document: Any) -> Any:
+    return document.get("_via_img_metadata", document) if isinstance(document, dict) else None
+
+
+def _recognises(file: LabelFile) -> bool:
+    first = next(iter(entries.values()), None) if isinstance(entries := _entries(file.document), dict) else None
+    return isinstance(first, dict) and first.keys() >= {"filename", "regions"}
+
+
+VIA = LabelFormat("VIA", ".json", _recognises, read_via)

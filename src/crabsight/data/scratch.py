@@ -1,0 +1,51 @@
+"""Temporary folders, such as for an unpacked zip, that do not outlive their job."""
+
+import atexit
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TypeVar
+
+from crabsight.core.locks import FOLDER_LOCK, BusyError, locked_folder
+
+Value = TypeVar("Value")
+
+_PREFIX = "crabsight-scratch-"
+_whole_process = ExitStack()
+_job: ContextVar[ExitStack] = ContextVar("job", default=_whole_process)
+atexit.register(_whole_process.close)
+
+
+@contextmanager
+def scratch_scope() -> Iterator[None]:
+    """Folders that are made within it end with it. Others last as long as the process."""
+    with ExitStack() as job:
+        job.callback(_job.reset, _job.set(job))
+        yield
+
+
+def hold(context: AbstractContextManager[Value]) -> Value:
+    """Enter it, and leave it when the job ends."""
+    return _job.get().enter_context(context)
+
+
+def scratch_folder() -> Path:
+    remove_abandoned()
+    home = Path(hold(tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)))
+    hold(locked_folder(home))
+    (folder := home / "files").mkdir()
+    return folder
+
+
+def remove_abandoned() -> None:
+    """The folders of processes that were killed. One under a second old may be about to be locked."""
+    for lock in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{FOLDER_LOCK}"):
+        with suppress(BusyError, OSError):
+            if lock.stat().st_mtime < time.time() - 1:
+                with locked_folder(lock.parent):
+                    shutil.rmtree(lock.parent / "files")
+                lock.parent.rmdir()
