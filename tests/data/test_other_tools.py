@@ -10,6 +10,7 @@ from test_reader import kinds, write
 
 import crabsight
 from crabsight.data.reader import read_dataset
+from crabsight.data.spreadsheet import read_rows
 
 SIZE = (160, 120)
 BOX = [20, 20, 60, 50]
@@ -214,3 +215,9 @@ def test_convert_writes_the_cut_box(tmp_path, to):
     dataset = read_dataset(tmp_path / "out")
     assert (dataset.problems, dataset[0].objects[0].box.tolist()) == ([], [0, 30, 40, 90])
     assert to != "yolo" or "val" in yaml.safe_load((tmp_path / "out/data.yaml").read_bytes())
+
+
+def test_thousands_points_beside_decimal_commas_are_refused(tmp_path):
+    write(tmp_path, {"a.csv": "x;y\n10,5;20\n1.200;9"})
+    with pytest.raises(crabsight.CrabsightError, match=r"1\.200 may hold decimals or thousands"):
+        list(read_rows(tmp_path / "a.csv", {"x": [], "y": []}))

@@ -29,7 +29,9 @@ from crabsight.runtime.model_info import SHIPPED_MODELS
 Port = Annotated[int, Field(ge=0, le=65535)]  # 0 takes any that is free
 Positive = Annotated[float, Field(gt=0, lt=1e9)]
 _PATHS = ("model", "calibration", "json_file", "keep", "monitor", "trace", "weights", "mqtt_ca")
-_WIDE_PUNCTUATION = "[\u2018\u2019\u201c\u201d\u3000\u3010\u3011\uff01-\uff5e]"  # as Word and Chinese keyboards type it
+_WIDE_PUNCTUATION = (
+    "[\xa0\u2018\u2019\u201c\u201d\u3000\u3010\u3011\uff01-\uff5e]"  # as Word and Chinese keyboards type it
+)
 
 
 class _Table(BaseModel):

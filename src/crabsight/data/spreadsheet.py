@@ -17,6 +17,7 @@ from crabsight.data.formats.raw import MalformedError
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 _MOST_BYTES = 20_000_000
+_DECIMAL_COMMA, _GROUPED = re.compile(r"-?\d+,\d+"), re.compile(r"-?\d{1,3}\.\d{3}")
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ def _readings(path: Path) -> Iterator[Iterator[list[str]]]:
         text = _plain(read_text(path).rstrip(), strip=False)
         for separator in ",;\t":
             table = list(csv.reader(io.StringIO(text, newline=None), delimiter=separator))
+            cells = [cell.strip() for row in table for cell in row if separator != ","]
+            if any(map(_DECIMAL_COMMA.fullmatch, cells)) and (cell := next(filter(_GROUPED.fullmatch, cells), None)):
+                raise MalformedError(f"{cell} may hold decimals or thousands, as other numbers have decimal commas")
             # Excel separates with semicolons where decimals have commas.
             yield ([cell.strip().replace(",", "," if separator == "," else ".") for cell in row] for row in table)
     except (MalformedError, csv.Error, CalamineError) as error:
