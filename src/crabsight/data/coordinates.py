@@ -51,7 +51,7 @@ def _joined(shapes: list[LabelledObject], warn: Warn) -> Iterator[LabelledObject
             yield from (first, *others)
             continue
         outline = np.vstack([piece.outline for piece in (first, *others)])
-        hull = outline[cv2.convexHull(outline.astype(np.float32), returnPoints=False).ravel().tolist()]
+        hull = cv2.convexHull(outline.astype(np.float32)).reshape(-1, 2).astype(float)
         message = f"{len(others) + 1} polygons {first.label!r} of group {first.group} count as one animal."
         warn("joined shapes", f"{message} If they are several, give each its own group.")
         yield replace(first, outline=hull if len(hull) > 2 else outline)

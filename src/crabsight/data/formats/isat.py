@@ -14,7 +14,9 @@ def read_isat(file: LabelFile) -> list[RawAnnotation]:
                 raw.skipped.append(f"crowd region {label!r}")
             else:
                 raw.add(
-                    label, vertices([side for x, y in shape["segmentation"] for side in (x, y)]), shape.get("group")
+                    label,
+                    vertices([side for x, y in shape["segmentation"] for side in (x, y)]),
+                    shape.get("group") or None,
                 )
     return [raw]
 

@@ -136,7 +136,7 @@ def first_entry(document: Any) -> dict[str, Any]:
 
 def visible_points(names: Sequence[str], rows: Array) -> dict[str, tuple[float, float]]:
     """Rows of x, y and perhaps visibility. An unlabelled point has visibility 0, or lies at 0, 0 or -1, -1."""
-    shown: Array = (rows[:, :2] > 0).any(axis=1) & (rows[:, 2:] > 0).all(axis=1)
+    shown = [max(x, y) > 0 and all(own > 0 for own in visibility) for x, y, *visibility in rows.tolist()]
     return {name: (x, y) for name, (x, y), keep in zip(names, rows[:, :2].tolist(), shown, strict=True) if keep}
 
 
