@@ -35,6 +35,14 @@ def test_a_hole_in_the_middle_is_named(tmp_path, suffix):
         list(Video(path))
 
 
+def test_a_spoilt_end_is_not_taken_for_a_trim(tmp_path):
+    data = (path := save_video(tmp_path / "a.mp4")).read_bytes()
+    end = data.rindex(b"moov") - 4
+    path.write_bytes(data[: end // 2].ljust(end, b"\xff") + data[end:])
+    with pytest.raises(BrokenVideoError, match="ends after"):
+        list(Video(path))
+
+
 def test_frames_that_a_trim_hides_are_not_missed(tmp_path):
     data = bytearray((path := save_video(tmp_path / "a.mp4")).read_bytes())
     ticks_a_second = struct.unpack_from(">I", data, data.index(b"mdhd") + 16)[0]

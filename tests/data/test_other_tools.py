@@ -48,7 +48,7 @@ FILES = {
     "createml": {"all.json": dumps([{"image": "a.jpg", "annotations": [CENTRED]}])},
     "studio": {"p.json": studio(PERCENT | {"rectanglelabels": ["雄蟹"]})},
     "studio, turned": {"p.json": studio(TURNED | {"rectanglelabels": ["雄蟹"]}, image="/data/local-files/?d=x/a.jpg")},
-    "studio, ellipse": {"p.json": studio(ROUND | {"ellipselabels": ["雄蟹"]})},
+    "studio, ellipse": {"p.json": studio(ROUND | {"ellipselabels": ["雄蟹"]}, image="/a")},
     "studio, label apart": {"p.json": studio(PERCENT, PERCENT | {"labels": ["雄蟹"]})},
     "studio, min": {
         "p.json": dumps(

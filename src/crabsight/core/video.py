@@ -4,7 +4,7 @@ import errno
 import os
 import struct
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -97,26 +97,31 @@ class Video:
             end = times[gaps.argmax()]
             return f"no frame can be read from {end - gaps.max():.1f} to {end:.1f} s"
         # An MP4 still counts the frames that a trim hides. Other containers estimate, from a rate that may vary.
-        is_whole = _mp4_is_whole(self.path)
-        if count and (max(count, times[-1] * self.fps) >= 0.9 * promised - 2 if is_whole is None else is_whole):
+        shown, seconds = _edited_seconds(self.path), times[-1] + 1 / self.fps if times else 0
+        if count and (seconds >= shown - 0.5 if shown else max(count, seconds * self.fps) >= 0.9 * promised - 2):
             return None
         return f"ends after {count} of {promised:.0f} frames"
 
 
-def _mp4_is_whole(path: Path) -> bool | None:
-    """Whether its media data is all there, and not cut off or left as zeros. None for another container."""
-    with path.open("rb") as file:
-        if file.read(8)[4:] != b"ftyp":
-            return None
-        start, size = 0, path.stat().st_size
-        while start + 8 <= size:
-            file.seek(start)
-            length, kind, long_length = struct.unpack(">I4sQ", file.read(16).ljust(16))
-            start += max(8, {0: size - start, 1: long_length}.get(length, length))
-            file.seek(max(0, min(start, size) - 512))
-            if kind == b"mdat" and (start > size or not any(file.read(512))):
-                return False
-    return True
+def _edited_seconds(path: Path) -> float | None:
+    """How long the edit list of an MP4 or MOV file shows its video for (ISO 14496-12), if it has one."""
+    with path.open("rb") as file, suppress(struct.error, ValueError, ZeroDivisionError, OSError):
+        while (header := struct.unpack(">I4s", file.read(8)))[1] != b"moov":
+            rest = struct.unpack(">Q", file.read(8))[0] - 16 if header[0] == 1 else header[0] - 8
+            if rest < 0 or not header[1].isalnum():
+                return None
+            file.seek(rest, os.SEEK_CUR)
+        movie = file.read(min(header[0], 2**26))
+        heading, video = movie.index(b"mvhd"), movie.index(b"vide")
+        (ticks_a_second,) = struct.unpack_from(">I", movie, heading + (24 if movie[heading + 4] else 16))
+        edits = movie.index(b"elst", movie.rindex(b"trak", 0, video), video)
+        (count,), entry = (
+            struct.unpack_from(">I", movie, edits + 8),
+            struct.Struct(">QqI" if movie[edits + 4] else ">IiI"),
+        )
+        entries = entry.iter_unpack(movie[edits + 12 :][: count * entry.size])
+        return sum(ticks for ticks, start, _ in entries if start >= 0) / ticks_a_second
+    return None
 
 
 @contextmanager

@@ -54,7 +54,7 @@ class LabelFileReader:
 
     def _parse(self, path: Path) -> tuple[str, list[RawAnnotation]]:
         suffix = path.suffix.lower()
-        if suffix in _UNREAD:
+        if suffix in _UNREAD and not path.with_name(f"{path.stem}_frames").is_dir():  # as `label` makes of a video
             self._name_unread(path, _UNREAD[suffix])
         if suffix not in _PARSERS or is_class_list(path):
             return "", []

@@ -45,7 +45,9 @@ def _photo_name(data: dict[str, Any]) -> str:
         name = str(value).rpartition("?d=")[2].partition("?")[0]
         if PurePosixPath(name).suffix.lower() in PHOTO_SUFFIXES:
             return name
-    raise MalformedError("its data names no photo")
+    if "image" not in data:
+        raise MalformedError("its data names no photo")
+    return str(data["image"])
 
 
 def _results(task: dict[str, Any], raw: RawAnnotation) -> list[dict[str, Any]] | None:
