@@ -115,14 +115,14 @@ class Ledger:
 
     def _is_elsewhere(self, known: Entry, passage: Passage) -> bool:
         """Whether it is in view apart from the crab of `passage`. Its track alone may have slipped onto another."""
-        if known.passage.last_frame < self._frame:
-            return False
         place, box = passage.place_when(known.passage), known.passage.box
+        is_cut = not shows_whole(box[None], self._size).item()
+        # One that has only just left was seen with it, and the middle of its cut box lags behind its own.
+        if known.passage.last_frame < self._frame - (is_cut and known.passage.last_frame > passage.first_frame):
+            return False
         if known.passage.is_at(centres(passage.box) if place is None else place, 0.3):
             return False
-        return (
-            not shows_whole(box[None], self._size).item() or known.template.correlation(self._pixels, box) > _DIFFERENT
-        )
+        return is_cut or known.template.correlation(self._pixels, box) > _DIFFERENT
 
     def _seen_since(self, pixels: Pixels, box: Array, passage: Passage) -> Entry | None:
         """A crab that was lost from view may have come out again, and had its result, before it was given up."""

@@ -185,6 +185,9 @@ const CLASSES_IN_CHINESE = new Map(
 // By the kind of problem that the data check names. In English, its own message is shown.
 const PROBLEMS_IN_CHINESE = {
   "ambiguous photo": "此标注文件对应多张同名照片，请重命名其中一张。",
+  "joined shapes": "同类别、同组号的多边形算作一只蟹。如果是几只，请分别填写组号。",
+  "two readings": "此文件有两种读法。请在检查报告中核对标注是否正确。",
+  "unread file": "未读取此文件。如果其中有标注，请从标注工具导出为 COCO JSON；压缩包请先解压，照片请存为 JPEG。",
   "duplicate box": "同一个框画了两次，只计一次。请删除多余的框。",
   "duplicate photo": "与另一张照片重复。",
   "empty box": "有一个框没有面积，已忽略。请重画或删除。",
