@@ -16,6 +16,7 @@ import bundled_model
 import dino
 import general_model
 import onnx
+import spsd_model
 from safetensors.torch import load_file
 from training_set import TrainingSet
 from verifier import VERIFICATION, verifier_graph
@@ -36,6 +37,7 @@ from crabsight.training.input_size import ALIGNMENT
 
 PROPOSER_STEPS, READER_STEPS = (2_000, 9_000, 4_000), (11_000, 20_000)  # of each stage
 ALIGNER_STEPS, HEAD_STEPS = 4_000, 3_000
+SPSD_STEPS = 800, 100, 4_000  # dense, sparse and pruned
 
 
 # Chosen on the validation photos and on crab-free photos of other kinds, as docs/model-cards.md describes.
@@ -114,6 +116,8 @@ def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
             general_model.cache_views(data, info(), work / "backbone", work / "views"),
             general_model.train_proposal_head(info(), work / "views", out, HEAD_STEPS),
         ),
+        "dense-spsd": lambda out: spsd_model.train_dense(data, out, SPSD_STEPS[0]),
+        "pruned-spsd": lambda out: spsd_model.train_pruned(data, work / "dense-spsd", out, *SPSD_STEPS[1:]),
         "ship": lambda _: ship(data, BUNDLED_FOLDER),
     }
 

@@ -1,4 +1,4 @@
-"""TOOD (Feng et al., 2021), and R-TNET from "One-Year-Old Precocious Chinese Mitten DrawnCrab Identification Algorithm
+"""TOOD (Feng et al., 2021), and R-TNET from "One-Year-Old Precocious Chinese Mitten Crab Identification Algorithm
 Based on Task Alignment".
 
 R-TNET is TOOD with a ResNeXt backbone, CBAM, deformable convolution, ASFF and another alignment exponent.

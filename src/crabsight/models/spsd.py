@@ -1,4 +1,4 @@
-"""YOLOv7-tiny, and YOLOv7-SPSD from "Detection of Critical Parts of River DrawnCrab Based on Lightweight YOLOv7-SPSD".
+"""YOLOv7-tiny, and YOLOv7-SPSD from "Detection of Critical Parts of River Crab Based on Lightweight YOLOv7-SPSD".
 
 SPSD is YOLOv7-tiny with a Slim-neck, partial convolutions in the backbone, and SimAM. Its blocks are written here
 without channel shuffles or splits, which pruning tools trace wrongly. The function is the same up to the order of
@@ -239,6 +239,7 @@ class Yolo(Network):
 
 RECIPES = {
     "default": Recipe(learning_rate=0.003, start="scratch"),
+    "muon": Recipe(learning_rate=0.003, start="scratch", optimizer="muon"),
     "paper": Recipe(
         learning_rate=0.01,
         start="scratch",

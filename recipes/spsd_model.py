@@ -1,0 +1,67 @@
+"""The shipped `spsd`: YOLOv7-SPSD from nothing, pruned by DepGraph as its paper does, and trained on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from training_set import TrainingSet
+
+from crabsight.core.geometry import sides
+from crabsight.data.roles import infer_classes
+from crabsight.models.families import MODELS, build
+from crabsight.models.recipes import Augmentation
+from crabsight.pruning.stages import Pruning
+from crabsight.runs.weights import Model
+from crabsight.runtime.model_info import ModelInfo, PreprocessConfig
+from crabsight.training.data.augment import Augmenter
+from crabsight.training.loop import Progress, TrainLoop
+from crabsight.training.settings import Settings
+
+RATIO = 2.7
+CANVAS = 256  # it trains on smaller views than it detects in, zoomed to match
+AUGMENTATION = Augmentation(scales=(0.6, 1.8), mosaic=0.6, mosaic_until=1)
+_BACK_REPEATS = 8  # a real crab that lies shell up is the likeliest to be given a tail
+
+
+def untrained(data: TrainingSet) -> Model:
+    tails = [
+        sides(photo.truth.boxes[photo.truth.labels == "tail"]) * 1.25 * CANVAS / max(photo.width, photo.height)
+        for photo in [*data.real(), *data.groups["composite"][:20]]
+    ]
+    config = MODELS["spsd"].fitted_to(np.concatenate(tails))
+    classes = tuple(replace(known, points=()) for known in infer_classes(data.real()) if known.name == "tail")
+    torch.manual_seed(0)
+    return Model(build(config), ModelInfo(classes, PreprocessConfig(CANVAS, 480, config.strides, square=True)))
+
+
+@contextmanager
+def _loop(data: TrainingSet, info: ModelInfo, seed: int) -> Iterator[TrainLoop]:
+    every_class = replace(info, classes=infer_classes(data.real()))
+    with data.samples(every_class, sharp_first=True, real_weight=2) as samples:
+        tails = [sample.only(np.flatnonzero(sample.is_part)) for sample in samples]
+        tails = [replace(sample, classes=0 * sample.classes, points=sample.points[:, :0]) for sample in tails]
+        backs = [sample for sample in tails[: len(data.real())] if not len(sample.classes)]
+        validation = [
+            replace(photo, objects=tuple(shape for shape in photo.objects if shape.label == "tail"))
+            for photo in data.validation
+        ]
+        settings = Settings(model="spsd", start="scratch", preset="muon", batch_size=16, seed=seed)
+        yield TrainLoop(Augmenter(tails + _BACK_REPEATS * backs, info, AUGMENTATION), validation, settings)
+
+
+def train_dense(data: TrainingSet, out: Path, steps: int) -> None:
+    model = untrained(data)
+    with _loop(data, model.info, 0) as loop:
+        loop.fit(model, Progress(steps, None, 4), out.with_suffix(".checkpoint")).save(out)
+
+
+def train_pruned(data: TrainingSet, dense: Path, out: Path, sparse_steps: int, steps: int) -> None:
+    """Without the dense network as a teacher: the narrow one trains for longer, and overtakes it."""
+    model = Model.load(dense)
+    with _loop(data, model.info, 1) as loop:
+        pruning = Pruning(model, loop, "depgraph", uniform=True)
+        sparse = pruning.prepare(lambda: Progress(sparse_steps, None, 1), out.with_name("sparse-spsd"))
+        loop.fit(pruning.cut(sparse, RATIO), Progress(steps, None, 8), out.with_suffix(".checkpoint")).save(out)
