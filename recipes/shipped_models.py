@@ -37,7 +37,7 @@ from crabsight.training.input_size import ALIGNMENT
 
 PROPOSER_STEPS, READER_STEPS = (2_000, 9_000, 4_000), (11_000, 20_000)  # of each stage
 ALIGNER_STEPS, HEAD_STEPS = 4_000, 3_000
-SPSD_STEPS = 800, 100, 4_000  # dense, sparse and pruned
+SPSD_STEPS = 900, 100, 8_000  # dense, sparse and pruned
 
 
 # Chosen on the validation photos and on crab-free photos of other kinds, as docs/model-cards.md describes.

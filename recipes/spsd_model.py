@@ -21,14 +21,14 @@ from crabsight.training.loop import Progress, TrainLoop
 from crabsight.training.settings import Settings
 
 RATIO = 2.7
-CANVAS = 256  # it trains on smaller views than it detects in, zoomed to match
-AUGMENTATION = Augmentation(scales=(0.6, 1.8), mosaic=0.6, mosaic_until=1)
+CANVAS, INPUT_SIZE = 192, 320  # it trains on smaller views than it detects in, zoomed to match
+AUGMENTATION = Augmentation(scales=(0.75, 2.2), mosaic=0.4, mosaic_until=1)
 _BACK_REPEATS = 8  # a real crab that lies shell up is the likeliest to be given a tail
 
 
 def untrained(data: TrainingSet) -> Model:
     tails = [
-        sides(photo.truth.boxes[photo.truth.labels == "tail"]) * 1.25 * CANVAS / max(photo.width, photo.height)
+        sides(photo.truth.boxes[photo.truth.labels == "tail"]) * INPUT_SIZE / max(photo.width, photo.height)
         for photo in [*data.real(), *data.groups["composite"][:20]]
     ]
     config = MODELS["spsd"].fitted_to(np.concatenate(tails))
