@@ -59,15 +59,13 @@ def run(
         flat_calibration(belt.size, MM_A_PIXEL),
     )
     deciders = {
-        name: Decider(detector.info, load_settings(None, encoder=encoder, **fired), calibration, detector.body_span)
+        name: Decider(detector, load_settings(None, encoder=encoder, **fired), calibration)
         for name, encoder in ENCODERS.items()
     }
     decisions = {name: [] for name in deciders}
     for frame in frames(belt, crabs, places, rng):
         for name, decider in deciders.items():
-            decisions[name] += decider.see(frame, *decider.look(frame, detector)) + (
-                decider.answer() if belt.fired else []
-            )
+            decisions[name] += decider.see(frame, *decider.look(frame)) + (decider.answer() if belt.fired else [])
     return {name: count(belt, crabs, places, own + deciders[name].stop(fault=False)) for name, own in decisions.items()}
 
 

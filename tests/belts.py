@@ -1,6 +1,7 @@
 """Belts of made-up detections, for the line's decisions."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -39,16 +40,18 @@ def painted(rows):
     return pixels
 
 
-def decide(frames, classes=(*BODIES, TAIL), area=None, interval=1 / 25, pause=0, counts=None, **settings):
+def decide(
+    frames, classes=(*BODIES, TAIL), area=None, interval=1 / 25, pause=0, counts=None, unproposed=(), **settings
+):
     """`frames` holds detections, or None where the camera fails. It pauses before the 20th."""
     calibration = flat_calibration(SIZE, 0.25)
     calibration = calibration if area is None else replace(calibration, area=np.array(area))
-    decider = Decider(
-        ModelInfo(classes, PreprocessConfig(192, 192, (16,))),
-        load_settings(None, **settings),
-        calibration,
-        lambda _, box: box.reshape(2, 2) * (1, 0),
+    detector = SimpleNamespace(
+        info=ModelInfo(classes, PreprocessConfig(192, 192, (16,))),
+        body_span=lambda _, box: box.reshape(2, 2) * (1, 0),
+        bodies_at=lambda *_: np.reshape(unproposed, (-1, 4)),
     )
+    decider = Decider(detector, load_settings(None, **settings), calibration)
     decisions = []
     for index, rows in enumerate(frames):
         if rows is None:

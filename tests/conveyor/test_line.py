@@ -147,6 +147,12 @@ def test_a_crab_whose_hinge_is_near_another_is_crowded(gap, clearance, status):
     )
 
 
+@pytest.mark.parametrize(("top", "reason"), [(470, "crowded"), (560, None)])
+def test_a_crab_that_only_a_crop_shows_may_cover_a_hinge(top, reason):
+    (result,) = decide([crab_at(600)] * 20, unproposed=[500, top, 700, top + 200])
+    assert (result["status"], result["reason"]) == ("unsure" if reason else "pick", reason)
+
+
 @pytest.mark.parametrize(("other", "statuses"), [("male", {"unsure"}), ("female", {"sort"})])
 def test_crabs_abreast_are_sorted_only_to_one_gate(other, statuses):
     frames = [first + second for first, second in zip(passing(), passing(label=other, y=700, animal=1), strict=True)]
@@ -331,10 +337,10 @@ def test_crabs_that_have_had_their_result_are_followed_without_being_read():
         replace(crab, width=130, x=-150 - 130 * at, y=160 + 210 * (at % 4))
         for at, crab in enumerate(islice(adults(rng), 12))
     ]
-    decider = Decider(detector.info, load_settings(None), flat_calibration(SIZE, 0.25), detector.body_span)
+    decider = Decider(detector, load_settings(None), flat_calibration(SIZE, 0.25))
     results, most_held = [], 0
     for index, pixels in enumerate(belt_frames(crabs, 30, rng)):
-        found, held = decider.look(frame := Frame(index, index / 25, 0, pixels), detector)
+        found, held = decider.look(frame := Frame(index, index / 25, 0, pixels))
         results += [decision.result["status"] for decision in decider.see(frame, found, held)]
         most_held = max(most_held, len(held))
     assert sorted(results) == sorted("flip" if crab.shell_up else "pick" for crab in crabs)

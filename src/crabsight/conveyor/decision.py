@@ -1,8 +1,9 @@
 """Exactly one result for each crab, from the frames in which it shows whole."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 from operator import attrgetter
 
@@ -19,18 +20,18 @@ from crabsight.conveyor.settings import LineSettings
 from crabsight.conveyor.sources.interface import FIRED_PAUSE, Frame
 from crabsight.conveyor.travel import Travel
 from crabsight.conveyor.weights import WeightCurves
-from crabsight.core.arrays import Array, Pixels
+from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
 from crabsight.core.geometry import box_iou, centres, sides
 from crabsight.runtime.appearance import ALIKE, Template, describe
 from crabsight.runtime.detector import Detector
-from crabsight.runtime.model_info import ModelInfo
 from crabsight.runtime.tracking import WEAK_SHARE, Track, Tracker, shows_whole
 
 _ENOUGH = 8  # observations that agree, after which a crab need not be watched any longer
 _LONGEST_WAIT = 1.0  # seconds of doubt, after which a crab that is still in view is unsure
 _SWAP_FRAMES = 3  # out of sight, in which a crab that lies still may have been replaced
 _SAME_CRAB = 0.5  # IoU
+_SEARCH_SECONDS, _SEARCH_TRAVEL = 0.035, 0.2  # between searches for new crabs, at most; the latter in bodies
 _CUT = "never wholly in view"
 
 
@@ -43,38 +44,39 @@ class Decision:
 
 
 class Decider:
-    def __init__(
-        self,
-        info: ModelInfo,
-        settings: LineSettings,
-        calibration: Calibration,
-        body_span: Callable[[Pixels, Array], Array],
-    ) -> None:
-        """`body_span` is the `Detector`'s."""
+    def __init__(self, detector: Detector, settings: LineSettings, calibration: Calibration) -> None:
+        info = detector.info
         self.observer, self.travel = Observer(info, settings, calibration), Travel(settings, calibration)
         self.cadence = Cadence(triggered=settings.triggered)
         self.found = Detections.of([], [], [], classes=info.classes)  # in the last frame, with the bodies that are held
         self.veto: str | None = None  # why no crab may be acted on for now
-        self._settings, self._calibration, self._body_span = settings, calibration, body_span
+        self._settings, self._calibration, self._detector = settings, calibration, detector
         self._grader = settings.sorting and Grader(settings, self.observer.crab_names)
         self._weights = settings.weights and WeightCurves(settings.weights)
         self._tracker, self._size = Tracker(info.threshold, settings.forget_ms / 1000), np.array(calibration.size)
         self._evidence: dict[Track, Evidence] = {}
         self._whole: list[Track] = []  # those that could be judged in the last frame
         self._ledger, self._frames = Ledger(self._size), 0
+        self._searched = -math.inf  # seconds
         self._wary = 0  # frames in which a crab may be one that was in view before a fault
 
-    def look(self, frame: Frame, detector: Detector) -> tuple[Detections, list[Track]]:
+    def look(self, frame: Frame) -> tuple[Detections, list[Track]]:
         """What `see` takes. Crabs that have had their result are only held: followed, but not read again.
 
-        The one that came last is read still, to measure the belt's travel by.
+        The one that came last is read still, to measure the belt's travel by. A camera that is fast for its belt need
+        not be searched for new crabs in every frame.
         """
-        weak, reported = WEAK_SHARE * detector.info.threshold, self._reported_in_view()
+        detector, reported = self._detector, self._reported_in_view()
+        weak = WEAK_SHARE * detector.info.threshold
         settled = sorted(reported, key=attrgetter("first"))[:-1]
         if not settled or frame.fired or frame.seconds - self.cadence.seconds > FIRED_PAUSE:
             return detector(frame.pixels, weak), []
-        expected = self._tracker.expected(settled, frame.seconds).clip(0, np.tile(self._size, 2))
-        found, are_there = detector.others(frame.pixels, weak, expected)
+        followed = [*settled, *(track for track in self._tracker.tracks if track not in settled)]
+        boxes = self._tracker.expected(followed, frame.seconds).clip(0, np.tile(self._size, 2))
+        expected, waited = boxes[: len(settled)], frame.seconds - self._searched
+        if search := waited > _SEARCH_SECONDS or waited * self._tracker.speed > _SEARCH_TRAVEL * sides(expected).max():
+            self._searched = frame.seconds
+        found, are_there = detector.others(frame.pixels, weak, expected, None if search else boxes[len(settled) :])
         return found, [*compress(settled, are_there)]
 
     def see(self, frame: Frame, found: Detections, held: Sequence[Track] = ()) -> list[Decision]:
@@ -104,10 +106,8 @@ class Decider:
             if frame.alone or (evidence.since is not None and self._is_due(track, evidence, frame, whole)):
                 due.append(track)
         results = earlier + self._report(due + (self._whole if frame.fired and not self._settings.triggered else []))
-        if not results:  # so there is time to measure a crab, which would otherwise delay its result
-            unmeasured = [self._evidence[track] for track in self._whole if self._evidence[track].width_mm is None]
-            if unmeasured and unmeasured[0].statuses.total() > _ENOUGH / 2:
-                self._width(unmeasured[0])
+        if not results:
+            self._measure_ahead()
         self._wary = max(0, self._wary - 1)
         if frame.alone:
             self._tracker.finish()
@@ -225,7 +225,9 @@ class Decider:
         settled = votes >= _ENOUGH and fresh and not (status == "sort" and track.unsure)
         # A crab that is still coming in can look whole for a frame or two.
         place = centres(track.box)
-        leaving = not whole and (place - self._size / 2) @ (place - track.entry) > 0
+        is_carried = self._tracker.speed > sides(track.box).max() / 2
+        heading = self._tracker.velocity if is_carried else place - track.entry
+        leaving = not whole and (place - self._size / 2) @ heading > 0
         return settled or leaving or (waited > _LONGEST_WAIT and evidence.statuses.total() > 2 * _ENOUGH)
 
     def _report(self, tracks: list[Track]) -> list[Decision]:
@@ -241,7 +243,9 @@ class Decider:
                 continue
             evidence.barred = "it may have had its result" if doubtful else evidence.barred
             results.append(decision := self._decide(track, evidence))
-            evidence.reported = Entry(decision.result["status"], Template(pixels, box), evidence.passage)
+            evidence.reported = Entry(
+                decision.result["status"], Template(pixels, box), evidence.passage, evidence.as_last_whole
+            )
             self._ledger.entries.append(evidence.reported)
         return results
 
@@ -262,10 +266,26 @@ class Decider:
             self._grader.grade(result, self._calibration.to_mm(observation.point))
         return Decision(result, frame, observation.box, found)
 
+    def _measure_ahead(self) -> None:
+        """Make one of the measurements that would otherwise delay a result."""
+        for evidence in (self._evidence[track] for track in self._whole):
+            if evidence.statuses.total() > _ENOUGH / 4 and evidence.width_mm is None and self.observer.has_bodies:
+                self._width(evidence)
+                return
+            if evidence.statuses["pick"] > _ENOUGH / 2 and evidence.is_covered is None:
+                self._is_covered(evidence)
+                return
+
+    def _is_covered(self, evidence: Evidence) -> bool:
+        if evidence.is_covered is None:
+            frame, observation, *_ = evidence.usable["pick"]
+            evidence.is_covered = self.observer.is_covered(observation, partial(self._detector.bodies_at, frame.pixels))
+        return evidence.is_covered
+
     def _width(self, evidence: Evidence) -> float | None:
         """Measured once, if the whole body has shown."""
         if evidence.width_mm is None and self.observer.has_bodies and evidence.since is not None:
-            span = self._body_span(evidence.latest.frame.pixels, evidence.latest.observation.box)
+            span = self._detector.body_span(evidence.latest.frame.pixels, evidence.latest.observation.box)
             evidence.width_mm = round(math.dist(*self._calibration.to_mm(span)), 1)
         return evidence.width_mm
 
@@ -278,4 +298,6 @@ class Decider:
             return "it was lost from view"
         if self._settings.encoder and (sighting.frame.encoder is None or not self.travel.is_trusted):
             return "the encoder failed"
+        if status == "pick" and self._is_covered(self._evidence[track]):
+            return "crowded"
         return self.veto

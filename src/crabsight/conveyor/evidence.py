@@ -32,6 +32,7 @@ class Evidence:
     since: float | None = None  # its first observation that counts, in seconds
     barred: str | None = None  # why it may not be acted on, whatever it shows
     width_mm: float | None = None
+    is_covered: bool | None = None  # whether another crab lies on its pick point, once that has been looked for
     reported: Entry | None = None
 
     def add(self, seen: Sighting) -> None:

@@ -1,7 +1,7 @@
 """The crabs that have had their result, kept after their tracks end, so that none that shows again gets a second."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,6 +60,7 @@ class Entry:
     status: str
     template: Template
     passage: Passage
+    confirmed: Passage  # as it stood when the template last matched
 
 
 class Ledger:
@@ -68,7 +69,12 @@ class Ledger:
         self.entries: deque[Entry] = deque(maxlen=4 * _REMEMBERED)
 
     def show(self, frame: int, pixels: Pixels) -> None:
-        """The newest frame."""
+        """The newest frame. One crab in the last is confirmed, if the travel has been lost since it last was."""
+        in_view = (known for known in self.entries if known.passage.last_frame == self._frame)
+        if stale := [known for known in in_view if known.confirmed.epoch != known.passage.epoch]:
+            known = stale[frame % len(stale)]
+            if known.template.correlation(self._pixels, known.passage.box) > _SAME:
+                known.confirmed = replace(known.passage)
         self._frame, self._pixels = frame, pixels
 
     def keep_carried(self, since: int, pixels: Pixels, boxes: Array) -> None:
@@ -115,14 +121,18 @@ class Ledger:
 
     def _is_elsewhere(self, known: Entry, passage: Passage) -> bool:
         """Whether it is in view apart from the crab of `passage`. Its track alone may have slipped onto another."""
-        place, box = passage.place_when(known.passage), known.passage.box
-        is_cut = not shows_whole(box[None], self._size).item()
-        # One that has only just left was seen with it, and the middle of its cut box lags behind its own.
-        if known.passage.last_frame < self._frame - (is_cut and known.passage.last_frame > passage.first_frame):
+        if known.passage.last_frame < self._frame - 1:
             return False
+        place, box = passage.place_when(known.passage), known.passage.box
         if known.passage.is_at(centres(passage.box) if place is None else place, 0.3):
             return False
-        return is_cut or known.template.correlation(self._pixels, box) > _DIFFERENT
+        carried, is_in_view = known.confirmed.place_when(known.passage), known.passage.last_frame == self._frame
+        if is_in_view and carried is not None and known.passage.is_at(carried, 0.3):  # so its track has not slipped
+            return True
+        # One that has only just left was seen with it, and the middle of its cut box lags behind its own.
+        if not shows_whole(box[None], self._size).item():
+            return is_in_view or known.passage.last_frame > passage.first_frame
+        return is_in_view and known.template.correlation(self._pixels, box) > _DIFFERENT
 
     def _seen_since(self, pixels: Pixels, box: Array, passage: Passage) -> Entry | None:
         """A crab that was lost from view may have come out again, and had its result, before it was given up."""

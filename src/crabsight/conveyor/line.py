@@ -1,5 +1,6 @@
 """A line's loop: frames in, one result for each crab out."""
 
+import gc
 import math
 import time
 from collections import deque
@@ -46,7 +47,7 @@ class Line:
         self._settings, self._calibration = settings, _checked_calibration(settings, calibration)
         self._size = self._calibration.size
         self._detector = detector = Detector(settings.model)
-        self._decider = Decider(detector.info, settings, self._calibration, detector.body_span)
+        self._decider = Decider(detector, settings, self._calibration)
         self._health, self._saver = Health(detector.info), settings.keep and FrameSaver(settings.keep, settings.keep_mb)
         if settings.monitor:
             settings.monitor.mkdir(parents=True, exist_ok=True)
@@ -81,12 +82,14 @@ class Line:
                 self._mount = MountWatch(trace.recall(name), partial(trace.remember, name))
             on_start(publisher.ports)
             ending = "stopped"
+            gc.freeze()  # or a full collection would walk every library's objects, and hold up a result for 40 ms
             try:
                 yield from self._loop(frames, publisher)
             except Exception:
                 ending = "stalled"  # a crash must not look like an orderly stop
                 raise
             finally:
+                gc.unfreeze()
                 self._health.state = ending
                 self._health.on_event(f"The line has {ending}.", ending != "stopped")
                 self._show(self._health.status())
@@ -131,7 +134,7 @@ class Line:
 
     def _see(self, frame: Frame, publisher: Publisher) -> list[Decision]:
         threshold = self._detector.info.threshold
-        found, held = self._decider.look(frame, self._detector)
+        found, held = self._decider.look(frame)
         publisher.listen()  # by now a count from after the exposure has come, as a rule
         if publisher.encoder:
             frame = self._with_count(frame, publisher.encoder.count_at(frame.taken))

@@ -1,5 +1,6 @@
 """What one frame says of each crab in it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,11 +10,13 @@ from crabsight.conveyor.settings import LineSettings
 from crabsight.core.arrays import Array
 from crabsight.core.classes import tail_names
 from crabsight.core.detections import Detections
-from crabsight.core.geometry import centres, rotation
+from crabsight.core.geometry import centres, rotation, sides
 from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.runtime.model_info import ModelInfo
 
-_SQUARENESS = 1.1  # a body reaches this far beyond its disc
+# In radii of a body's disc. A body is squarer than that, and a hinge that lies under it is reported just beside it.
+_REACH = 1.2
+_PROBE_TURNS, _PROBE_DISTANCE = (-40, 0, 40), 0.4  # degrees from straight out, and bodies beyond a pick point
 OUTSIDE = "outside the calibrated area"
 
 
@@ -102,11 +105,30 @@ class Observer:
         ]
         if not others:
             return False
-        boxes = self._calibration.to_mm(found.boxes[others].reshape(-1, 2, 2))
-        offsets = boxes.mean(axis=1) - self._calibration.to_mm(observation.point)
-        radii = np.linalg.norm(boxes[:, 1] - boxes[:, 0], axis=1) / 8**0.5  # of each body, as a disc
         if sorting := self._settings.sorting:
+            offsets, radii = self._discs(found.boxes[others], observation.point)
             own, *gates = ({band.gate for band in sorting.gates[found.labels[at]]} for at in (row, *others))
             abreast = np.abs(offsets @ rotation(self._settings.belt_heading)[:, 0]) < radii
             return bool((abreast & [len(own | other) > 1 for other in gates]).any())
-        return bool((np.hypot(*offsets.T) < _SQUARENESS * radii + self._settings.clearance_mm).any())
+        return self._is_in_the_way(found.boxes[others], observation.point)
+
+    def is_covered(self, observation: Observation, bodies_at: Callable[[Array, Array], Array]) -> bool:
+        """Whether a crab lies on a pick point. One that is squeezed between two others is often not proposed.
+
+        `bodies_at` is the `Detector`'s, for this frame.
+        """
+        box, size = observation.box, sides(observation.box).mean()
+        outwards = (offset := observation.point - centres(box)) * size / max(np.hypot(*offset), 1e-9)
+        middles = observation.point + _PROBE_DISTANCE * np.array([rotation(turn) @ outwards for turn in _PROBE_TURNS])
+        others = bodies_at(np.hstack([middles - size / 2, middles + size / 2]), box[None])
+        return len(others) > 0 and self._is_in_the_way(others, observation.point)
+
+    def _is_in_the_way(self, bodies: Array, point: Array) -> bool:
+        offsets, radii = self._discs(bodies, point)
+        return bool((np.hypot(*offsets.T) < _REACH * radii + self._settings.clearance_mm).any())
+
+    def _discs(self, bodies: Array, point: Array) -> tuple[Array, Array]:
+        """Each body's offset from `point`, and its radius as a disc, in millimetres."""
+        boxes = self._calibration.to_mm(bodies.reshape(-1, 2, 2))
+        radii = np.linalg.norm(boxes[:, 1] - boxes[:, 0], axis=1) / 8**0.5
+        return boxes.mean(axis=1) - self._calibration.to_mm(point), radii

@@ -17,7 +17,10 @@ from crabsight.runtime.model_info import METADATA_KEY, VERIFIER, ModelInfo
 INPUT_NAME, OUTPUT_NAMES = "image", ("scores", "offsets")
 MAX_MODEL_BYTES = 2**31  # the limit of the ONNX format
 _TINY_BYTES, _TINY_INPUT = 8e6, 256
-_TINY_THREADS = 2 if (os.cpu_count() or 1) > 2 else 0  # with 0, ONNX Runtime also pins each thread to a core
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# With 0, ONNX Runtime also pins each thread to a core, even to one that this process was told to keep off.
+_ALL_THREADS = 0 if os.cpu_count() == _CORES else _CORES
+_TINY_THREADS = 2 if _CORES > 2 else 0
 
 
 class OpenVino:
@@ -72,7 +75,7 @@ class OnnxRuntime:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = threads or _ALL_THREADS
         options.log_severity_level = 4  # errors arrive as exceptions
         # Or the idle threads of a cascade's one network would keep a core from its other.
         options.add_session_config_entry("session.force_spinning_stop", "1")

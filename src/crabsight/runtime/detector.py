@@ -63,10 +63,20 @@ class Detector:
         with self._lock:
             return self._pipeline.predict(photo, min_score)
 
-    def others(self, pixels: Pixels, min_score: float, expected: Array) -> tuple[Detections, Array]:
-        """For following crabs: all but those that are still at the (n, 4) `expected` boxes, and (n,) which are."""
+    def others(
+        self, pixels: Pixels, min_score: float, expected: Array, only: Array | None = None
+    ) -> tuple[Detections, Array]:
+        """For following crabs: all but those that are still at the (n, 4) `expected` boxes, and (n,) which are.
+
+        With the boxes `only`, a cascade looks nowhere else for new ones.
+        """
         with self._lock:
-            return self._pipeline.predict_others(pixels, min_score, expected)
+            return self._pipeline.predict_others(pixels, min_score, expected, only)
+
+    def bodies_at(self, pixels: Pixels, boxes: Array, known: Array) -> Array:
+        """The boxes of the bodies, other than `known` ones, that a cascade reads when it is shown these `boxes`."""
+        with self._lock:
+            return self._pipeline.bodies_at(pixels, boxes, known)
 
     def body_span(self, pixels: Pixels, box: Array) -> Array:
         """(2, 2): the ends of the width of the body in `box`, whichever way it lies."""

@@ -17,7 +17,8 @@ from crabsight.runtime.part_refinement import PartRefiner
 from crabsight.runtime.postprocess import ANY_BODY, Candidate, Infer, decode, named_score
 from crabsight.runtime.preprocess import whole_views
 
-_SAME_BODY = 0.5  # IoU
+_SAME_BODY, _NEAR_BODY = 0.5, 0.25  # IoU
+_USUAL_PROPOSAL = 0.5  # score
 _PIECE = 0.7  # of a proposal that lies within a known body
 
 
@@ -63,8 +64,10 @@ class Pipeline:
             found = self._refiner.refine(pixels, found, floor)
         return self._finished(found, photo, min_score)
 
-    def predict_others(self, pixels: Pixels, min_score: float, expected: Array) -> tuple[Detections, Array]:
-        """All but the bodies that are still proposed at the `expected` boxes, and which those are. They get no crop."""
+    def predict_others(
+        self, pixels: Pixels, min_score: float, expected: Array, only: Array | None
+    ) -> tuple[Detections, Array]:
+        """As `Detector.others`. What is left out gets no crop."""
         if not isinstance(self._refiner, BodyRefiner):
             return self.predict(Photo.of(pixels), min_score), np.zeros(len(expected), bool)
         floor = min(min_score, self.info.threshold)
@@ -72,9 +75,18 @@ class Pipeline:
         overlaps = box_iou(boxes := np.reshape([proposal.shape for proposal in proposals], (-1, 4)), expected)
         are_there = overlaps.max(axis=0, initial=0) > _SAME_BODY
         pieces = coverage(boxes, expected[are_there]).max(axis=1, initial=0) > _PIECE
-        others = [*compress(proposals, ~pieces & (overlaps[:, are_there].max(axis=1, initial=0) <= _SAME_BODY))]
-        found = self._refiner.refine(pixels, others, floor, expected[are_there])
+        wanted = ~pieces & (overlaps[:, are_there].max(axis=1, initial=0) <= _SAME_BODY)
+        if only is not None:
+            wanted &= box_iou(boxes, np.vstack([only, expected[~are_there]])).max(axis=1, initial=0) > _NEAR_BODY
+        found = self._refiner.refine(pixels, [*compress(proposals, wanted)], floor, expected[are_there])
         return self._finished(found, Photo.of(pixels), min_score), are_there
+
+    def bodies_at(self, pixels: Pixels, boxes: Array, known: Array) -> Array:
+        """As `Detector.bodies_at`."""
+        proposals = [Candidate(box, _USUAL_PROPOSAL, ANY_BODY) for box in boxes.tolist()]
+        refiner, least = self._refiner, self.info.threshold
+        found = refiner.refine(pixels, proposals, least, known) if isinstance(refiner, BodyRefiner) else []
+        return np.reshape([body.shape[:4] for body in found if body.class_id == ANY_BODY], (-1, 4))
 
     def _finished(self, found: list[Candidate], photo: Photo, min_score: float) -> Detections:
         for body in found:

@@ -84,7 +84,8 @@ class Tracker:
             raise CrabsightError("A tracker's threshold and patience are numbers from 0 up.")
         self._ids = itertools.count(1)
         self._threshold, self._patience = threshold, patience
-        self._time, self._velocity, self._last_shift = 0.0, np.zeros(2), np.zeros(2)
+        self._time, self._last_shift = 0.0, np.zeros(2)
+        self.velocity = np.zeros(2)  # of the common shift, in pixels a second
         self._recognised = -np.inf  # when an animal last was
         self.recognised_shift: Array | None = None  # of the last step
         self.tracks: list[Track] = []
@@ -92,8 +93,7 @@ class Tracker:
 
     @property
     def speed(self) -> float:
-        """Of the common shift, in pixels a second."""
-        return float(np.hypot(*self._velocity))
+        return float(np.hypot(*self.velocity))
 
     def update(self, found: Detections, size: Sequence[int], seconds: float | None = None) -> Array:
         """(n,) ids for the next frame's detections: from 1, shared by a body and its parts, and -1 until confirmed.
@@ -130,12 +130,12 @@ class Tracker:
         whole = shows_whole(found.boxes, size)
         similarities = self.similarities(appearances, len(found)) * whole
         if measured is not None:
-            self._velocity = measured / elapsed
+            self.velocity = measured / elapsed
         shift = self.recognised_shift = self._recognised_shift(found, similarities, elapsed)
         if shift is not None:
             self._recognised = time
         elif measured is not None or time - self._recognised < _COASTING:
-            shift = self._velocity * elapsed  # the boxes of half-hidden animals would follow what hides them
+            shift = self.velocity * elapsed  # the boxes of half-hidden animals would follow what hides them
         else:
             shift = self._common_shift(found, size, elapsed)
         track: Track | None
@@ -166,7 +166,7 @@ class Tracker:
 
     def expected(self, tracks: Sequence[Track], time: float) -> Array:
         """(n, 4): their boxes at `time`, if the common speed holds."""
-        return np.array([track.box for track in tracks]) + np.tile(self._velocity * (time - self._time), 2)
+        return np.array([track.box for track in tracks]) + np.tile(self.velocity * (time - self._time), 2)
 
     def finish(self, but: Sequence[Track] = ()) -> list[Track]:
         """End every track, `but` these, and return the confirmed ones."""
@@ -198,17 +198,17 @@ class Tracker:
             return None
         offsets = centres(found.boxes[columns]) - centres(np.array([self.tracks[row].box for row in rows]))
         body = np.median(sides(found.boxes).max(axis=1))
-        shift, _, surprise = _voted_shift(offsets, self._velocity * elapsed, body)
+        shift, _, surprise = _voted_shift(offsets, self.velocity * elapsed, body)
         self._last_shift = shift
         self._follow(shift, elapsed, abrupt=surprise > _AGREEMENT)
         return shift
 
     def _follow(self, shift: Array, elapsed: float, *, abrupt: bool) -> None:
-        self._velocity += (1 if abrupt else 0.3) * (shift / elapsed - self._velocity)
+        self.velocity += (1 if abrupt else 0.3) * (shift / elapsed - self.velocity)
         self.travel += shift
 
     def _common_shift(self, found: Detections, size: Array, elapsed: float) -> Array:
-        expected = self._velocity * elapsed
+        expected = self.velocity * elapsed
         recent = [track.box for track in self.tracks if not track.misses][:_VOTERS]
         if not recent or not len(found):
             return expected

@@ -67,7 +67,7 @@ class LabelledCrab:
 class Trial:
     def __init__(self, detector: Detector, settings: LineSettings, calibration: Calibration) -> None:
         self._detector, self._settings, self._calibration = detector, settings, calibration
-        self._decider = Decider(detector.info, settings, calibration, detector.body_span)
+        self._decider = Decider(detector, settings, calibration)
         self.crabs: list[LabelledCrab] = []
         self.strays: list[tuple[LineResult, Sighted]] = []  # results of no labelled crab
         self.cycles: list[float] = []  # milliseconds for each frame
@@ -115,7 +115,7 @@ class Trial:
 
     def _see(self, frame: Frame) -> list[Decision]:
         start = time.perf_counter()
-        decisions = self._decider.see(frame, *self._decider.look(frame, self._detector))
+        decisions = self._decider.see(frame, *self._decider.look(frame))
         self.cycles.append(1000 * (time.perf_counter() - start))
         for decision in decisions:
             if decision.result["status"] in {"pick", "sort"} and len(self.scatter_mm) < _MOST_REPEATED:
