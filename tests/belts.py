@@ -12,6 +12,7 @@ from crabsight.conveyor.demo import flat_calibration
 from crabsight.conveyor.settings import load_settings
 from crabsight.conveyor.sources.interface import Frame
 from crabsight.core.classes import ObjectClass, class_from_name
+from crabsight.core.detections import Detections
 from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.runtime.model_info import ModelInfo, PreprocessConfig
 from crabsight.simulation.videos import SIZE
@@ -49,7 +50,7 @@ def decide(
     detector = SimpleNamespace(
         info=ModelInfo(classes, PreprocessConfig(192, 192, (16,))),
         body_span=lambda _, box: box.reshape(2, 2) * (1, 0),
-        bodies_at=lambda *_: np.reshape(unproposed, (-1, 4)),
+        at=lambda *_: Detections.of(unproposed, [0.9] * len(unproposed), ["back"] * len(unproposed)),
     )
     decider = Decider(detector, load_settings(None, **settings), calibration)
     decisions = []

@@ -149,7 +149,7 @@ def test_a_crab_whose_hinge_is_near_another_is_crowded(gap, clearance, status):
 
 @pytest.mark.parametrize(("top", "reason"), [(470, "crowded"), (560, None)])
 def test_a_crab_that_only_a_crop_shows_may_cover_a_hinge(top, reason):
-    (result,) = decide([crab_at(600)] * 20, unproposed=[500, top, 700, top + 200])
+    (result,) = decide([crab_at(600)] * 20, unproposed=[[500, top, 700, top + 200]])
     assert (result["status"], result["reason"]) == ("unsure" if reason else "pick", reason)
 
 

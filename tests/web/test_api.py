@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -7,13 +8,13 @@ from contextlib import contextmanager
 import httpx
 import numpy as np
 import pytest
-from peers import crabsight_process, eventually, free_port
+from peers import crabsight_process, eventually, free_port, listens
 from starlette.testclient import TestClient
 
 import crabsight
 from crabsight.core.files import write_file
 from crabsight.simulation.videos import write_video
-from crabsight.web import jobs, training
+from crabsight.web import installing, jobs, phone
 from crabsight.web.guard import Guard
 from crabsight.web.serve import application
 from crabsight.web.watching import Watch
@@ -95,7 +96,7 @@ def test_uploads_over_the_limit_are_refused_with_or_without_a_length(client, hom
         client.put(f"surveys/{job}/files?name=a.jpg", content=megabytes()),
     ]
     assert [(answer.status_code, "100 MB" in answer.text) for answer in answers] == [(413, True)] * 3
-    assert [path.name for path in (home / "surveys" / job).rglob("*")] == ["job.json"]
+    assert [path.name for path in (home / "surveys" / job).rglob("*.*")] == ["job.json"]
 
 
 @pytest.mark.parametrize(
@@ -178,16 +179,71 @@ def test_killing_the_server_loses_no_finished_survey_and_marks_the_interrupted_o
 
 
 def test_without_the_training_extra_it_says_how_to_install_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "find_spec", lambda name: None)
+    monkeypatch.setattr(installing, "find_spec", lambda name: None)
     with application(tmp_path, [], Watch(tmp_path, tmp_path), None) as app:
         client = TestClient(app)
         job = client.post("/api/trainings", json={"name": "a"}).json()["id"]
         client.post(f"/api/trainings/{job}/start")
         assert not client.get("/api/about").json()["can_train"]
-        assert "pip install" in eventually(lambda: client.get(f"/api/trainings/{job}").json().get("reason"))
+        assert "PyTorch" in eventually(lambda: client.get(f"/api/trainings/{job}").json().get("reason"))
 
 
 def test_a_job_of_a_newer_release_says_to_upgrade(client, home):
     name = "20270101-000000-0123abcd"
     write_file(home / "surveys" / name / "job.json", json.dumps({"format_version": jobs.FORMAT_VERSION + 1}))
     assert "Upgrade" in client.get(f"surveys/{name}").text
+
+
+def test_the_computer_is_closed_to_phones_until_asked(tmp_path, monkeypatch):
+    monkeypatch.setattr(phone, "network_addresses", lambda: ["127.0.0.1"])
+    with application(tmp_path, [], Watch(tmp_path, tmp_path), None) as app, httpx.Client(trust_env=False) as visitor:
+        computer = TestClient(app)
+        assert computer.get("/api/about").json()["link"] is None
+        link = httpx.URL(computer.post("/api/phone").json()["link"])
+        stale = visitor.get(link.copy_with(params={"token": "old"}), headers=CHINESE)
+        assert (stale.status_code, stale.headers["content-type"][:9], "二维码" in stale.text) == (
+            401,
+            "text/html",
+            True,
+        )
+        assert "app.js" in visitor.get(link, follow_redirects=True).text
+        computer.delete("/api/phone")
+        eventually(lambda: not listens(link.port))
+
+
+def test_a_training_is_neither_checked_nor_trained_on_half_of_its_files(client, drawn):
+    path = f"trainings/{client.post('trainings', json={}).json()['id']}"
+    files = {own.name: own.read_bytes() for own in (drawn[0].path, drawn[0].path.with_suffix(".json"))}
+    client.post(f"{path}/files", json={name: name for name in files})
+    assert "2 files have not arrived" in client.post(f"{path}/check").json()["check"]["obstacle"]["en"]
+    client.post(f"{path}/start")
+    assert "have not arrived" in eventually(lambda: client.get(path).json().get("reason"))
+    for name, content in files.items():
+        client.put(f"{path}/files", params={"name": name}, content=content)
+    assert client.get(path).json()["check"] is None
+    obstacle = client.post(f"{path}/check").json()["check"]["obstacle"]
+    assert obstacle["en"] == "Too few animals to set any aside for validation. Add photos of others."
+
+
+def test_an_upload_goes_on_from_where_it_broke_off(client, home):
+    job = client.post("surveys", json={}).json()["id"]
+
+    def put(start, piece):
+        where = {"name": "a.mp4", "key": "k", "start": start, "size": 6}
+        return client.put(f"surveys/{job}/files", params=where, content=piece).headers["upload-offset"]
+
+    assert [put(0, b"ab"), put(6, b""), put(0, b"ab"), put(2, b"cd")] == ["2", "2", "2", "4"]
+    assert client.get(f"surveys/{job}/files").json()["names"] == []
+    assert (put(4, b"ef"), (home / "surveys" / job / "uploads/a.mp4").read_bytes()) == ("6", b"abcdef")
+
+
+def test_a_failed_installation_says_why(tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setattr(installing, "training_requirements", lambda: ["no-such-thing"])
+    (installation := installing.Installation()).start(None)
+    assert "下载失败" in eventually(lambda: installation.status.get("reasons"))["zh"]
+
+
+def test_the_installation_asks_for_the_training_extra_alone():
+    names = {re.match(r"[\w-]+", requirement)[0] for requirement in installing.training_requirements()}
+    assert ({"torch", "timm", "onnx"} <= names, "pytest" in names) == (True, False)

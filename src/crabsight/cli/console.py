@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from crabsight.core.errors import CrabsightError, log
+from crabsight.core.errors import CrabsightError, disk_error, log
 from crabsight.core.files import results_to
+from crabsight.core.i18n import tr, translate
 
 DONE, PARTLY_DONE, NOTHING_DONE = 0, 1, 2
+_PREFIXES = {logging.WARNING: tr("warning: "), logging.ERROR: tr("error: ")}
 
 
 class _Messages(logging.Handler):
@@ -21,9 +23,9 @@ class _Messages(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self.errors += record.levelno >= logging.ERROR
-        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        prefix = translate(_PREFIXES.get(record.levelno, ""))
         with suppress(OSError):  # a log on a full disk must not stop a line
-            print(prefix + _printable(record.getMessage()), file=sys.stderr, flush=True)
+            print(prefix + _printable(translate(record.getMessage())), file=sys.stderr, flush=True)
 
 
 def run(command: Callable[[], object]) -> int:
@@ -43,7 +45,7 @@ def run(command: Callable[[], object]) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would raise again
     except OSError as error:
-        log.error(f"{error.filename or 'A file'}: {error.strerror}. Check the path, its permissions and the disk.")
+        log.error(disk_error(error))
         return NOTHING_DONE
     finally:
         log.removeHandler(messages)
@@ -57,7 +59,7 @@ def save_json(path: Path | None, result: object) -> None:
 
 
 def print_table(rows: Iterable[Iterable[object]]) -> None:
-    cells = [[_printable(str(cell)) for cell in row] for row in rows]
+    cells = [[_printable(str(translate(cell))) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())

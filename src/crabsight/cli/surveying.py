@@ -13,7 +13,7 @@ from crabsight.core.errors import CrabsightError, log
 if TYPE_CHECKING:
     from crabsight.surveys.summary import Survey
 
-Language = Annotated[str, Option(help="en or zh.")]
+Language = Annotated[str, Option(help="en or zh.", envvar="CRABSIGHT_LANGUAGE")]
 Roles = Annotated[list[str] | None, Option(help="What a class means, as A=female,precocious.")]
 Limit = Annotated[float | None, Option(help="The highest precocious share that passes, in percent.")]
 Batch = Annotated[str | None, Option(help="Its name, for the report. By default, that of the first source.")]

@@ -23,6 +23,8 @@ from crabsight.conveyor.weights import WeightCurves
 from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
 from crabsight.core.geometry import box_iou, centres, sides
+from crabsight.core.i18n import tr_noop
+from crabsight.core.photos import Photo
 from crabsight.runtime.appearance import ALIKE, Template, describe
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.tracking import WEAK_SHARE, Track, Tracker, shows_whole
@@ -32,7 +34,7 @@ _LONGEST_WAIT = 1.0  # seconds of doubt, after which a crab that is still in vie
 _SWAP_FRAMES = 3  # out of sight, in which a crab that lies still may have been replaced
 _SAME_CRAB = 0.5  # IoU
 _SEARCH_SECONDS, _SEARCH_TRAVEL = 0.035, 0.2  # between searches for new crabs, at most; the latter in bodies
-_CUT = "never wholly in view"
+_CUT = tr_noop("never wholly in view")
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Decider:
         """
         ended, self.cadence.index, self._whole = self._tracker.finish(), -2, []
         for track in ended if fault else ():
-            self._evidence[track].barred = "the camera failed"
+            self._evidence[track].barred = tr_noop("the camera failed")
         if fault and ended:
             self._wary = _ENOUGH
         results, self._evidence = self._report(ended), {}
@@ -173,7 +175,7 @@ class Decider:
             self._evidence[track] = Evidence(sighting, passage)
         (evidence := self._evidence[track]).passage.note(self._frames, box, travel)
         if self._wary:
-            evidence.barred = "it may have had its result before the camera's fault"
+            evidence.barred = tr_noop("it may have had its result before the camera's fault")
         if whole:
             evidence.add(sighting)
         elif evidence.latest.observation.reason == _CUT:
@@ -241,7 +243,7 @@ class Decider:
                 if evidence.passage.last_frame > evidence.reported.passage.last_frame:
                     evidence.reported.passage = evidence.passage
                 continue
-            evidence.barred = "it may have had its result" if doubtful else evidence.barred
+            evidence.barred = tr_noop("it may have had its result") if doubtful else evidence.barred
             results.append(decision := self._decide(track, evidence))
             evidence.reported = Entry(
                 decision.result["status"], Template(pixels, box), evidence.passage, evidence.as_last_whole
@@ -279,7 +281,8 @@ class Decider:
     def _is_covered(self, evidence: Evidence) -> bool:
         if evidence.is_covered is None:
             frame, observation, *_ = evidence.usable["pick"]
-            evidence.is_covered = self.observer.is_covered(observation, partial(self._detector.bodies_at, frame.pixels))
+            read_at = partial(self._detector.at, Photo.of(frame.pixels))
+            evidence.is_covered = self.observer.is_covered(observation, read_at)
         return evidence.is_covered
 
     def _width(self, evidence: Evidence) -> float | None:
@@ -293,11 +296,11 @@ class Decider:
         """Why a crab whose frames agree may still not be acted on."""
         status, age = sighting.observation.status, self.cadence.seconds - sighting.frame.seconds
         if status == "sort" and track.unsure:
-            return "its class is unclear"
+            return tr_noop("its class is unclear")
         if status != "sort" and 1000 * age > self._settings.expire_ms:
-            return "it was lost from view"
+            return tr_noop("it was lost from view")
         if self._settings.encoder and (sighting.frame.encoder is None or not self.travel.is_trusted):
-            return "the encoder failed"
+            return tr_noop("the encoder failed")
         if status == "pick" and self._is_covered(self._evidence[track]):
-            return "crowded"
+            return tr_noop("crowded")
         return self.veto

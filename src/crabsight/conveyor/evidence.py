@@ -11,6 +11,7 @@ from crabsight.conveyor.observation import OUTSIDE, Observation
 from crabsight.conveyor.sources.interface import Frame
 from crabsight.core.arrays import Array
 from crabsight.core.detections import CLEAR_SHARE, Detections
+from crabsight.core.i18n import tr_noop
 
 _SAME_HEADING = np.cos(np.radians(25))
 
@@ -66,7 +67,9 @@ class Evidence:
     @property
     def doubt(self) -> str:
         """Why it is unsure, if it is."""
-        return self.barred or self.usable.get("unsure", self.latest).observation.reason or "its frames disagree"
+        return (
+            self.barred or self.usable.get("unsure", self.latest).observation.reason or tr_noop("its frames disagree")
+        )
 
 
 def _same_heading(first: Observation, second: Observation) -> bool:

@@ -1,7 +1,7 @@
 """How the line is doing: its state, rate, latency and counts, and what it says when those change."""
 
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
@@ -14,10 +14,19 @@ from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
 from crabsight.core.errors import log
 from crabsight.core.geometry import areas
+from crabsight.core.i18n import in_every_language, tr
 from crabsight.runtime.model_info import ModelInfo
 from crabsight.runtime.tracking import shows_whole
 
 _SIZES_JUDGED = 30  # sightings, whose median is compared with the sizes that the model trained on
+_EVENTS, _MINUTES = 20, 30  # that the monitor shows
+_PEERS = {
+    "plc": tr("PLC"),
+    "robot": tr("robot"),
+    "broker": tr("broker"),
+    "encoder": tr("encoder"),
+    "trace": tr("trace"),
+}
 
 
 class Health:
@@ -28,7 +37,9 @@ class Health:
         self._counts: Counter[str] = Counter()
         self._classes: Counter[str] = Counter()
         self._down: dict[str, str] = {}  # with the reasons
-        self._lost = 0
+        self._lost, self._peers = 0, list[str]()
+        self._events: deque[dict[str, Any]] = deque(maxlen=_EVENTS)
+        self._by_minute: dict[int, Counter[str]] = defaultdict(Counter)
         self.on_event: Callable[[str, bool], None] = lambda _text, _is_fault: None
         self._trained_sizes: dict[str, list[float]] = info.trained_on.get("sizes", {})
         self._sizes: list[float] = []  # as multiples of the nearest trained size
@@ -37,26 +48,30 @@ class Health:
     def enter(self, state: str, reason: str = "") -> None:
         if (state, reason) != (self.state, self._reason):
             if reason:
-                self.note(f"{reason}. Nothing is picked or sorted until it is over.", is_fault=True)
+                self.note(tr("{reason}. Nothing is picked or sorted until it is over.", reason=reason), is_fault=True)
             elif self._reason:
-                self.note("The fault is over.")
+                self.note(tr("The fault is over."))
             self.state, self._reason = state, reason
 
     def set_down(self, peer: str, reason: str | None) -> None:
         """Something beside the camera has failed for `reason`, or with None is well."""
         if reason and reason != self._down.get(peer):
             self._down[peer] = reason
-            self.note(f"{reason}.", is_fault=True)
+            self.note(reason + ".", is_fault=True)
         elif not reason and peer in self._down:
             del self._down[peer]
-            self.note(f"The {peer.replace('plc', 'PLC')} is back.")
+            self.note(tr("The {peer} is back.", peer=_PEERS[peer]))
 
     def note(self, text: str, *, is_fault: bool = False) -> None:
         when = datetime.now().astimezone().isoformat(" ", "seconds")
         if is_fault:
-            log.warning(f"{when} Fault: {text}")
+            log.warning(tr("{time} Fault: {text}", time=when, text=text))
         else:
-            log.info(f"{when} {text}")
+            log.info(f"{when} " + text)
+        self.record(text, is_fault=is_fault)
+
+    def record(self, text: str, *, is_fault: bool) -> None:
+        self._events.append({"time": time.time(), "is_fault": is_fault, "text": in_every_language(text)})
         self.on_event(text, is_fault)
 
     def count_frame(self, frame: Frame, in_hand: float) -> None:
@@ -67,11 +82,15 @@ class Health:
     def count_results(self, results: Sequence[LineResult]) -> None:
         self._counts.update(result["status"] for result in results)
         self._classes.update(result["label"] for result in results if result["label"])
+        for result in results:
+            self._by_minute[int(time.time() // 60)][result["status"]] += 1
+        if len(self._by_minute) > _MINUTES:
+            del self._by_minute[min(self._by_minute)]
 
     def hear(self, gateway: dict[str, Any]) -> None:
         for peer, reason in gateway["problems"].items():
-            self.set_down(peer, reason)
-        self._lost = gateway["lost"]
+            self.set_down(peer, reason and tr(reason["template"], **reason["values"]))
+        self._peers, self._lost = [*gateway["problems"]], gateway["lost"]
 
     def check_sizes(self, crabs: Detections, size: Array) -> None:
         crabs = crabs[shows_whole(crabs.boxes, size) & np.isin(crabs.labels, [*self._trained_sizes])]
@@ -103,3 +122,8 @@ class Health:
             "down": sorted(self._down),
             "lost": self._lost,
         }
+
+    def history(self) -> dict[str, Any]:
+        """What an operator's screen shows beside the status. Minutes count from the Unix epoch."""
+        by_minute = {minute: dict(counts) for minute, counts in self._by_minute.items()}
+        return {"peers": self._peers, "events": [*self._events], "by_minute": by_minute}

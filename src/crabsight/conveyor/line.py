@@ -25,10 +25,11 @@ from crabsight.conveyor.results import LineResult
 from crabsight.conveyor.settings import LineSettings
 from crabsight.conveyor.sources import source_type
 from crabsight.conveyor.sources.interface import Fault, Frame, Frames, FrameSource, Ready
-from crabsight.conveyor.trace_file import short_hash
+from crabsight.conveyor.trace_file import short_hash, trace_path
 from crabsight.core.arrays import Pixels
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError, log
+from crabsight.core.i18n import tr
 from crabsight.core.video import BrokenVideoError
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.tracking import WEAK_SHARE
@@ -37,7 +38,8 @@ _BEAT, _MONITOR_BEATS = 0.1, 2  # seconds between status messages, and those bet
 _MAX_TASKS = 8
 _LATE_TRIGGER = 0.25  # seconds by which a PLC's message may follow the frame that it fired
 _ENCODER_GRACE = 3  # seconds from the start, in which the PLC may connect
-_MOVED = "the camera has moved since it was calibrated"
+_MOVED = tr("the camera has moved since it was calibrated")
+_ENDINGS = {"stopped": tr("The line has stopped."), "stalled": tr("The line has stalled.")}
 
 
 class Line:
@@ -45,7 +47,7 @@ class Line:
 
     def __init__(self, settings: LineSettings, calibration: Calibration | None = None) -> None:
         self._settings, self._calibration = settings, _checked_calibration(settings, calibration)
-        self._size = self._calibration.size
+        self._size, self._trace = self._calibration.size, trace_path(settings)
         self._detector = detector = Detector(settings.model)
         self._decider = Decider(detector, settings, self._calibration)
         self._health, self._saver = Health(detector.info), settings.keep and FrameSaver(settings.keep, settings.keep_mb)
@@ -91,7 +93,7 @@ class Line:
             finally:
                 gc.unfreeze()
                 self._health.state = ending
-                self._health.on_event(f"The line has {ending}.", ending != "stopped")
+                self._health.record(_ENDINGS[ending], is_fault=ending != "stopped")
                 self._show(self._health.status())
 
     def _loop(self, frames: Frames, publisher: Publisher) -> Iterator[LineResult]:
@@ -122,7 +124,8 @@ class Line:
         if isinstance(item, Fault):
             return self._fail("camera fault", item.reason)
         if (size := item.pixels.shape[1::-1]) != self._size:
-            reason = "frames are {}x{}, but the calibration is for {}x{}".format(*size, *self._size)
+            actual, wanted = ("{}x{}".format(*sides) for sides in (size, self._size))
+            reason = tr("frames are {actual}, but the calibration is for {wanted}", actual=actual, wanted=wanted)
             if not self._settings.is_live:
                 raise CrabsightError(f"The {reason}. Calibrate at this size.")
             return self._fail("wrong frame size", reason)
@@ -151,9 +154,9 @@ class Line:
     def _with_count(self, frame: Frame, heard: int | None) -> Frame:
         frame, problem = frame if frame.encoder is not None else replace(frame, encoder=heard), None
         if frame.encoder is None and time.monotonic() - self._started > _ENCODER_GRACE:
-            problem = "The encoder's count is not being written"
+            problem = tr("The encoder's count is not being written")
         elif not self._decider.travel.is_trusted:
-            problem = "The encoder disagrees with the picture. Check it, and its mm_per_count and belt_heading"
+            problem = tr("The encoder disagrees with the picture. Check it, and its mm_per_count and belt_heading")
         self._health.set_down("encoder", problem)
         return frame
 
@@ -187,10 +190,10 @@ class Line:
     def _show(self, status: dict[str, Any]) -> None:
         if folder := self._settings.monitor:
             (pixels, found), info = self._shown, self._detector.info
-            status = status | {"bundled": self._detector.is_shipped}
-            names = info.class_names
+            about = {"bundled": self._detector.is_shipped, "trace": self._trace and str(self._trace.absolute())}
+            status = status | self._health.history() | about
             sure = found[found.scores >= info.threshold]
-            self._in_background(partial(write_monitor, folder, status, pixels, sure, self._decider.marks(), names))
+            self._in_background(partial(write_monitor, folder, status, pixels, sure, self._decider.marks()))
 
     def _in_background(self, work: Callable[[], None]) -> None:
         """Do it in the background, or not at all if the disk is so slow that tasks pile up."""

@@ -11,13 +11,14 @@ from crabsight.core.arrays import Array
 from crabsight.core.classes import tail_names
 from crabsight.core.detections import Detections
 from crabsight.core.geometry import centres, rotation, sides
+from crabsight.core.i18n import tr_noop
 from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.runtime.model_info import ModelInfo
 
 # In radii of a body's disc. A body is squarer than that, and a hinge that lies under it is reported just beside it.
 _REACH = 1.2
 _PROBE_TURNS, _PROBE_DISTANCE = (-40, 0, 40), 0.4  # degrees from straight out, and bodies beyond a pick point
-OUTSIDE = "outside the calibrated area"
+OUTSIDE = tr_noop("outside the calibrated area")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class Observer:
         if not self._calibration.covers(centres(box) if isinstance(judged, str) else judged.point):
             judged = OUTSIDE
         elif isinstance(judged, Observation) and self._is_crowded(found, row, judged):
-            judged = "crowded"
+            judged = tr_noop("crowded")
         judged = Observation("unsure", box, centres(box), reason=judged) if isinstance(judged, str) else judged
         return replace(judged, score=found.scores.item(row))
 
@@ -78,9 +79,9 @@ class Observer:
         """An observation to act on, or why there is none."""
         box, kind = found.boxes[row], self.classes[found.labels[row]]
         if found.scores[row] < self._threshold:
-            return "a low score"
+            return tr_noop("a low score")
         if self._settings.sorting:
-            return "its class is unclear" if found.uncertain[row] else Observation("sort", box, centres(box))
+            return tr_noop("its class is unclear") if found.uncertain[row] else Observation("sort", box, centres(box))
         targets = found[row]
         if self._tails and self.has_bodies:
             targets = found[
@@ -88,13 +89,13 @@ class Observer:
             ]
         if kind.side == "shell-up":
             doubtful = found.uncertain[row] or (self._tails and len(targets))
-            return "which side is up is unclear" if doubtful else Observation("flip", box, centres(box))
+            return tr_noop("which side is up is unclear") if doubtful else Observation("flip", box, centres(box))
         if len(targets) != 1:
-            return "more than one tail" if len(targets) else "no tail shows"
+            return tr_noop("more than one tail") if len(targets) else tr_noop("no tail shows")
         axis = targets.points_named(TAIL_POINTS)[0]
         point = axis[0] if self._settings.target == "hinge" else centres(targets.boxes[0])
         if np.isnan(point[0]):
-            return "the model has no hinge"
+            return tr_noop("the model has no hinge")
         return Observation("pick", box, point, None if np.isnan(axis).any() else axis)
 
     def _is_crowded(self, found: Detections, row: int, observation: Observation) -> bool:
@@ -112,15 +113,16 @@ class Observer:
             return bool((abreast & [len(own | other) > 1 for other in gates]).any())
         return self._is_in_the_way(found.boxes[others], observation.point)
 
-    def is_covered(self, observation: Observation, bodies_at: Callable[[Array, Array], Array]) -> bool:
+    def is_covered(self, observation: Observation, read_at: Callable[[Array, float, Array], Detections]) -> bool:
         """Whether a crab lies on a pick point. One that is squeezed between two others is often not proposed.
 
-        `bodies_at` is the `Detector`'s, for this frame.
+        `read_at` is `Detector.at`, for this frame.
         """
         box, size = observation.box, sides(observation.box).mean()
         outwards = (offset := observation.point - centres(box)) * size / max(np.hypot(*offset), 1e-9)
         middles = observation.point + _PROBE_DISTANCE * np.array([rotation(turn) @ outwards for turn in _PROBE_TURNS])
-        others = bodies_at(np.hstack([middles - size / 2, middles + size / 2]), box[None])
+        found = read_at(np.hstack([middles - size / 2, middles + size / 2]), self._threshold, box[None])
+        others = found.boxes[np.isin(found.labels, self.crab_names)]
         return len(others) > 0 and self._is_in_the_way(others, observation.point)
 
     def _is_in_the_way(self, bodies: Array, point: Array) -> bool:

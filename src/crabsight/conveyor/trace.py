@@ -13,6 +13,7 @@ from typing import Any
 
 from crabsight.conveyor.decision import Decision
 from crabsight.conveyor.trace_file import open_trace
+from crabsight.core.i18n import in_every_language, tr
 from crabsight.core.photos import Photo, encode_jpeg
 
 _PICTURE_SIDE, _PICTURE_QUALITY = 1280, 80
@@ -89,7 +90,8 @@ class Trace:
         self._write(update, (delivery, result_id, self._run))
 
     def add_event(self, text: str, *, is_fault: bool) -> None:
-        self._write("INSERT INTO events VALUES (?, ?, ?, ?)", (self._run, time.time(), is_fault, text))
+        row = self._run, time.time(), is_fault, text, json.dumps(in_every_language(text))
+        self._write("INSERT INTO events VALUES (?, ?, ?, ?, ?)", row)
 
     def _open(self) -> None:
         with self._guarded():
@@ -104,7 +106,9 @@ class Trace:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            self.problem = f"{self.path} cannot be written ({getattr(error, 'strerror', None) or error})"
+            self.problem = tr(
+                "{path} cannot be written ({reason})", path=self.path, reason=getattr(error, "strerror", None) or error
+            )
 
     def _read(self, statement: str, *values: object) -> Any:
         with self._lock, self._guarded():

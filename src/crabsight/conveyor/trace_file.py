@@ -10,8 +10,9 @@ import platformdirs
 from crabsight.conveyor.settings import LineSettings
 from crabsight.conveyor.sources.opencv_camera import without_secrets
 from crabsight.core.errors import CrabsightError, refuse_newer
+from crabsight.core.i18n import tr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"crab")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -25,12 +26,13 @@ CREATE TABLE IF NOT EXISTS results (
 CREATE INDEX IF NOT EXISTS results_by_id ON results (id);
 CREATE INDEX IF NOT EXISTS results_by_time ON results (time);
 CREATE TABLE IF NOT EXISTS pictures (picture INTEGER PRIMARY KEY, detections TEXT, jpeg BLOB);
-CREATE TABLE IF NOT EXISTS events (run INTEGER, time REAL, is_fault INTEGER, text TEXT);
+CREATE TABLE IF NOT EXISTS events (run INTEGER, time REAL, is_fault INTEGER, text TEXT, translations TEXT);
 CREATE TABLE IF NOT EXISTS memory (name TEXT PRIMARY KEY, value);
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_FROM_VERSION_1 = "BEGIN IMMEDIATE; ALTER TABLE events ADD COLUMN translations TEXT; PRAGMA user_version = 2; COMMIT;"
 
 
 def default_folder() -> Path:
@@ -58,7 +60,9 @@ def short_hash(content: bytes) -> str:
 def open_trace(path: Path, *, create: bool = False) -> sqlite3.Connection:
     """In autocommit. With `create`, raises sqlite3.OperationalError or OSError if the disk will not take it."""
     if path.is_dir() or not (create or path.exists()):
-        raise CrabsightError(f"{path}: not a trace file. Give the one that the line names when it starts.")
+        raise CrabsightError(
+            tr("{path}: not a trace file. Give the one that the line names when it starts.", path=path)
+        )
     if create:
         path.parent.mkdir(parents=True, exist_ok=True)
     connection = sqlite3.connect(path, timeout=0.2 if create else 10, isolation_level=None, check_same_thread=False)
@@ -68,18 +72,20 @@ def open_trace(path: Path, *, create: bool = False) -> sqlite3.Connection:
             for name in ("application_id", "user_version", "schema_version")
         )
         if application != _APPLICATION_ID and (schemas or not create):
-            raise sqlite3.DatabaseError("it holds something else")
+            raise sqlite3.DatabaseError(tr("it holds something else"))
         refuse_newer(version, FORMAT_VERSION, path)
         if create:
             # A commit then waits for no disk, and outlives the process. Another thread makes the checkpoints.
             connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0"
             )
-            connection.executescript(_SCHEMA)
+            connection.executescript(_FROM_VERSION_1 if version == 1 else _SCHEMA)
     except (sqlite3.Error, CrabsightError) as error:
         connection.close()
         if isinstance(error, CrabsightError) or (create and isinstance(error, sqlite3.OperationalError)):
             raise
-        raise CrabsightError(f"{path}: not a readable trace ({error}). Move it away, or name another file.") from None
+        raise CrabsightError(
+            tr("{path}: not a readable trace ({reason}). Move it away, or name another file.", path=path, reason=error)
+        ) from None
     connection.row_factory = sqlite3.Row
     return connection

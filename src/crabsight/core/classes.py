@@ -7,6 +7,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any, Literal
 
+from crabsight.core.i18n import joined, tr, translate
+
 _TRAIT_FIELDS = {
     **dict.fromkeys(("body", "part"), "role"),
     **dict.fromkeys(("underside", "shell-up"), "side"),
@@ -14,6 +16,13 @@ _TRAIT_FIELDS = {
     **dict.fromkeys(("precocious", "normal"), "maturity"),
 }
 TRAITS = tuple(_TRAIT_FIELDS)
+TITLES = {  # the names of traits, and of the shipped models' classes and points, which are shown in any language
+    title.template: title
+    for title in (
+        *(tr("body"), tr("part"), tr("underside"), tr("shell-up"), tr("precocious"), tr("normal")),
+        *(tr("female"), tr("male"), tr("back"), tr("tail"), tr("hinge"), tr("tip")),
+    )
+}
 _PARTS = {
     "tail": "tail tails flap abdomen apron 尾部 尾巴 腹甲 尾 脐",
     "claw": "claw claws pincer pincers chela chelae cheliped chelipeds 螯足 钳子 螯 钳",
@@ -72,8 +81,8 @@ class ObjectClass:
         return (self.role, self.part_kind, self.side, self.sex, self.maturity) if self.role else None
 
     def describe(self) -> str:
-        traits = (self.role or "no role", self.side, self.sex, self.maturity, *self.points)
-        return ", ".join(trait for trait in traits if trait)
+        traits = (self.role or tr("no role"), self.side, self.sex, self.maturity, *self.points)
+        return joined(TITLES.get(trait, trait) for trait in traits if trait)
 
 
 @lru_cache(maxsize=4096)
@@ -85,6 +94,10 @@ def class_from_name(name: str) -> ObjectClass:
         return ObjectClass(name, "part")
     traits = [meaning for meaning in meanings if meaning in TRAITS]
     return ObjectClass.with_traits(name, ["underside", *traits] if {"female", "male"} & set(traits) else traits)
+
+
+def class_title(name: str, language: str | None = None) -> str:
+    return translate(TITLES.get(name, name), language)
 
 
 def tail_names(classes: Sequence[ObjectClass]) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from crabsight.core.arrays import Array, Pixels
+from crabsight.core.classes import class_title
 from crabsight.core.detections import Detections
 from crabsight.core.fonts import drawable, font_for
 from crabsight.core.keypoints import TAIL_POINTS
@@ -40,7 +41,7 @@ def annotate(
     tagged = np.zeros(canvas.shape[:2], bool)
     for index, (x0, y0, _, y1) in enumerate(boxes):
         text = (
-            found.labels[index]
+            class_title(str(found.labels[index]))
             + ("?" if found.uncertain[index] else "")
             + (f" {found.scores[index]:.2f}" if scores else "")
         )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TextIO, TypeAlias
 
 from crabsight.core.errors import CrabsightError
+from crabsight.core.i18n import tr
 from crabsight.core.locks import locked_file, locked_folder
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -42,7 +43,7 @@ def _is_users(name: str) -> bool:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` on success, so that a kill never leaves half a file."""
     if path.is_dir():
-        raise CrabsightError(f"{path}: a folder, where the name of a file is needed.")
+        raise CrabsightError(tr("{path}: a folder, where the name of a file is needed.", path=path))
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{path.name}")
     try:
@@ -59,7 +60,9 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 def require_empty(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(files_under(folder))):
-        raise CrabsightError(f"{folder}: already holds something, which is never overwritten. Choose a new --out.")
+        raise CrabsightError(
+            tr("{folder}: already holds something, which is never overwritten. Choose a new --out.", folder=folder)
+        )
 
 
 @contextmanager
@@ -73,10 +76,11 @@ def new_folder(folder: Path) -> Iterator[Path]:
         partial.mkdir()
         try:
             yield partial
-            for made, place in (
-                [(own, folder / own.name) for own in partial.iterdir()] if exists else [(partial, folder)]
-            ):
-                made.rename(place)
+            if exists:
+                for made in sorted(partial.iterdir()):
+                    made.rename(folder / made.name)
+            else:
+                partial.rename(folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 
@@ -111,7 +115,10 @@ def results_to(path: Path | None, *, append: bool = False) -> Iterator[TextIO]:
             yield file
     elif path.exists() and _is_users_data(path):
         raise CrabsightError(
-            f"{path}: a photo, model, calibration or label file, which is never overwritten. Choose another name."
+            tr(
+                "{path}: a photo, model, calibration or label file, which is never overwritten. Choose another name.",
+                path=path,
+            )
         )
     elif append:
         with locked_file(path), path.open("a", encoding="utf-8") as file:

@@ -4,6 +4,8 @@ from functools import cache
 
 from PIL import ImageFont
 
+from crabsight.core.i18n import translate
+
 # As Windows, macOS and Linux name them. Pillow searches the system's font folders.
 _CHINESE_FONTS = (
     *("msyh.ttc", "simhei.ttf", "simsun.ttc"),
@@ -24,6 +26,7 @@ def chinese_font_file() -> str | None:
 
 def drawable(text: str) -> str:
     """Without a Chinese font, spell characters as \\u516c, so that different names never look alike."""
+    text = translate(text)
     return text if text.isascii() or chinese_font_file() else text.encode("ascii", "backslashreplace").decode()
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crabsight.core.errors import CrabsightError
+from crabsight.core.i18n import tr
 
 FOLDER_LOCK = ".crabsight.lock"
 
@@ -26,7 +27,7 @@ def locked_folder(folder: Path | None) -> Iterator[None]:
     if folder is None:
         yield
     elif folder.exists() and not folder.is_dir():
-        raise CrabsightError(f"{folder}: a file, where a folder is needed. Choose another --out.")
+        raise CrabsightError(tr("{folder}: a file, where a folder is needed. Choose another --out.", folder=folder))
     else:
         with _locked(folder / FOLDER_LOCK, folder):
             yield
@@ -42,7 +43,9 @@ def _locked(file: Path, output: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise BusyError(f"{output}: another command is writing it. Wait for that, or choose another name.") from None
+        raise BusyError(
+            tr("{output}: another command is writing it. Wait for that, or choose another name.", output=output)
+        ) from None
     try:
         yield
     finally:

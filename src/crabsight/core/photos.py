@@ -20,29 +20,14 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from crabsight.core.arrays import Array, Pixels
 from crabsight.core.errors import CrabsightError, first_line
 from crabsight.core.files import PathLike, replacing, write_file
+from crabsight.core.i18n import at_place, tr
 
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"}
 )
 UNREAD_PHOTO_SUFFIXES = frozenset(
-    {
-        ".avif",
-        ".jxl",
-        ".jp2",
-        ".pgm",
-        ".ppm",
-        ".tga",
-        ".psd",
-        ".exr",
-        ".dng",
-        ".cr2",
-        ".cr3",
-        ".nef",
-        ".arw",
-        ".raf",
-        ".orf",
-        ".rw2",
-    }
+    {".avif", ".jxl", ".jp2", ".pgm", ".ppm", ".tga", ".psd", ".exr"}
+    | {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"}
 )
 MAX_PIXELS = 200_000_000
 _HUGE_PIXELS = 50_000_000  # beyond which photos decode one at a time, and are reduced at once
@@ -58,6 +43,12 @@ _UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (T
 pi_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # refused below instead
+
+
+class UnreadablePhotoError(CrabsightError):
+    def __init__(self, name: object, reason: str) -> None:
+        super().__init__(at_place(name, reason))
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -193,8 +184,7 @@ def copy_photo(source: Path, target: Path) -> Path:
 
     One with an EXIF rotation, which some tools ignore, or one that few open, becomes an upright JPEG.
     """
-    header = read_header(source)
-    if header.orientation == 1 and opens_everywhere(source):
+    if (header := read_header(source)).orientation == 1 and opens_everywhere(source):
         write_file(target, source.read_bytes())
         return target
     exif = Image.Exif()
@@ -218,16 +208,19 @@ def _opened(path: Path | IO[bytes]) -> Iterator[Image.Image]:
 def _named_errors(path: object) -> Iterator[None]:
     try:
         yield
+        return
     except Image.DecompressionBombError:
-        raise CrabsightError(f"{path}: over {MAX_PIXELS // 10**6} megapixels. Save a smaller copy.") from None
+        reason = tr("over {limit} megapixels. Save a smaller copy.", limit=MAX_PIXELS // 10**6)
     except MemoryError:
-        raise CrabsightError(f"{path}: too large for this computer's memory. Save a smaller copy.") from None
+        reason = tr("too large for this computer's memory. Save a smaller copy.")
     except FileNotFoundError:
-        raise CrabsightError(f"{path}: no such file. Check the path.") from None
+        reason = tr("no such file. Check the path.")
     except UnidentifiedImageError:
-        raise CrabsightError(f"{path}: not a readable photo. Save it as JPEG or PNG.") from None
+        reason = tr("not a readable photo. Save it as JPEG or PNG.")
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # each decoder has its favourite
-        raise CrabsightError(f"{path}: cannot be read ({first_line(error)}). Copy it again from its source.") from None
+        cause = tr("it is cut short") if "truncated" in str(error).lower() else first_line(error)
+        reason = tr("cannot be read ({reason}). Copy it again from its source.", reason=cause)
+    raise UnreadablePhotoError(path, reason) from None
 
 
 def _orientation(image: Image.Image) -> int:
@@ -265,7 +258,7 @@ def _array_to_rgb(pixels: Array) -> Pixels:
         pixels = _to_8_bits(pixels)
     if pixels.dtype != np.uint8 or not (is_grey or pixels.shape[2:] in {(3,), (4,)}) or not pixels.size:
         raise CrabsightError(
-            f"The image is a {pixels.dtype} array of shape {pixels.shape}. Give RGB uint8 as (height, width, 3), "
-            "or grey uint8 or uint16 as (height, width)."
+            f"The image is a {pixels.dtype} array of shape {pixels.shape}. "
+            "Give RGB uint8 as (height, width, 3), or grey uint8 or uint16 as (height, width)."
         )
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if is_grey else np.ascontiguousarray(pixels[..., :3])

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -10,6 +11,7 @@ import jinja2
 from crabsight.core.arrays import Pixels
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, write_file
+from crabsight.core.i18n import current_language, tr, translate
 from crabsight.core.photos import encode_jpeg
 
 
@@ -42,10 +44,14 @@ class Section:
 def require_report_name(path: PathLike | None) -> None:
     """Before the work, and so that a slip cannot overwrite an input."""
     if path is not None and Path(path).suffix.lower() not in {".html", ".htm"}:
-        raise CrabsightError(f"{path}: a report's name must end in .html.")
+        raise CrabsightError(tr("{path}: a report's name must end in .html.", path=path))
 
 
-def write_report(path: Path, title: str, sections: Sequence[Section], language: str = "en") -> None:
+def write_report(path: Path, title: str, sections: Sequence[Section], language: str | None = None) -> None:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    shown = partial(translate, language=(language := language or current_language()))
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=shown
+    )
+    environment.filters["lines"] = lambda text: shown(text).splitlines()
     write_file(path, environment.get_template("report.html").render(title=title, sections=sections, language=language))

@@ -14,25 +14,12 @@ import numpy as np
 from crabsight.core.arrays import Pixels
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import replacing
+from crabsight.core.i18n import tr
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".flv", ".3gp", ".ogv", ".gif"}
-    | {
-        ".ts",
-        ".mts",
-        ".m2ts",
-        ".asf",
-        ".vob",
-        ".mxf",
-        ".dav",
-        ".h264",
-        ".264",
-        ".h265",
-        ".265",
-        ".hevc",
-        ".mjpeg",
-        ".mjpg",
-    }
+    | {".ts", ".mts", ".m2ts", ".asf", ".vob", ".mxf"}
+    | {".dav", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"}
 )
 _HOLE_FRAMES = 5  # usual intervals: a longer gap between two timestamps is no mere change of rate
 _MOST_FAILED_READS = 2000  # in a row, after which nothing more is looked for
@@ -52,7 +39,7 @@ class Video:
         # An absolute path can never be taken for a URL. Unlike imread, FFmpeg opens Unicode names on Windows.
         self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
         if not self._capture.isOpened():
-            raise CrabsightError(f"{path}: not a readable video. Copy it again, or convert it to MP4.")
+            raise CrabsightError(tr("{path}: not a readable video. Copy it again, or convert it to MP4.", path=path))
         self.fps = self._capture.get(cv2.CAP_PROP_FPS) or 25.0
         self.frame_count = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)  # as the file promises
 
@@ -71,7 +58,7 @@ class Video:
         finally:
             self._capture.release()
         if damage := self._damage(times):
-            raise BrokenVideoError(f"{self.path}: {damage}. Copy it again.")
+            raise BrokenVideoError(tr("{path}: {damage}. Copy it again.", path=self.path, damage=damage))
 
     def _decoded(self) -> Iterator[Pixels]:
         """The decoder fails alike at damage and at the end, so it is tried for as many frames as are still due."""
@@ -95,12 +82,12 @@ class Video:
         gaps = np.diff(times, prepend=0)
         if count > 1 and gaps.max() > _HOLE_FRAMES * np.median(gaps[1:]):
             end = times[gaps.argmax()]
-            return f"no frame can be read from {end - gaps.max():.1f} to {end:.1f} s"
+            return tr("no frame can be read from {start:.1f} to {end:.1f} s", start=end - gaps.max(), end=end)
         # An MP4 still counts the frames that a trim hides. Other containers estimate, from a rate that may vary.
         shown, seconds = _edited_seconds(self.path), times[-1] + 1 / self.fps if times else 0
         if count and (seconds >= shown - 0.5 if shown else max(count, seconds * self.fps) >= 0.9 * promised - 2):
             return None
-        return f"ends after {count} of {promised:.0f} frames"
+        return tr("ends after {count} of {promised:.0f} frames", count=count, promised=promised)
 
 
 def _edited_seconds(path: Path) -> float | None:
@@ -134,7 +121,7 @@ def writing_video(path: Path, fps: float) -> Iterator[Callable[[Pixels], None]]:
         written += 1
         size, codec = (frame.shape[1], frame.shape[0]), cv2.VideoWriter.fourcc(*"mp4v")
         if not (writer.isOpened() or writer.open(str(partial.absolute()), cv2.CAP_FFMPEG, codec, fps, size)):
-            raise CrabsightError(f"{path}: cannot be written. Choose another output folder.")
+            raise CrabsightError(tr("{path}: cannot be written. Choose another output folder.", path=path))
         writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
 
     with replacing(path) as partial:
@@ -147,7 +134,12 @@ def writing_video(path: Path, fps: float) -> Iterator[Callable[[Pixels], None]]:
         stored = check.get(cv2.CAP_PROP_FRAME_COUNT)
         check.release()
         if stored < written:
-            raise OSError(errno.EIO, "could not be written whole", str(path))
+            raise OSError(errno.EIO, tr("could not be written whole"), str(path))
+
+
+def frames_folder(video: Path) -> Path:
+    """Where `label` puts a video's frames."""
+    return video.with_name(f"{video.stem}_frames")
 
 
 def frames_at(path: Path, numbers: Collection[int]) -> Iterator[tuple[int, Pixels]]:

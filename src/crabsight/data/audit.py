@@ -12,8 +12,9 @@ from crabsight.core.arrays import Array
 from crabsight.core.classes import class_from_name
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, as_paths
+from crabsight.core.i18n import tr
 from crabsight.core.parallel import prefetch_map
-from crabsight.core.photos import read_photo
+from crabsight.core.photos import UnreadablePhotoError, read_photo
 from crabsight.data.copies import THUMBNAIL_SIDE, find_copies, thumbnail
 from crabsight.data.formats.registry import FORMAT_NAMES
 from crabsight.data.groups import Groups, connect, group_photos
@@ -38,7 +39,13 @@ class Audit:
         """With every other class left out, unless `classes` is empty."""
         present = class_names(self.photos)
         if unknown := set(classes) - set(present):
-            raise CrabsightError(f"No class is named {min(unknown)!r}. The labels have: {', '.join(present)}.")
+            raise CrabsightError(
+                tr(
+                    "No class is named {unknown!r}. The labels have: {names}.",
+                    unknown=min(unknown),
+                    names=", ".join(present),
+                )
+            )
         return replace(self, photos=keep_classes(self.photos, classes or present))
 
 
@@ -65,7 +72,11 @@ def load_checked(data: PathLike | Sequence[PathLike], reading: Reading | None = 
     if not any(photo.objects for photo in checked.photos):
         where = ", ".join(map(str, as_paths(data)))
         raise CrabsightError(
-            f"{where}: no usable labelled photos. Give photos with labels in {', '.join(FORMAT_NAMES)}."
+            tr(
+                "{where}: no usable labelled photos. Give photos with labels in {names}.",
+                where=where,
+                names=", ".join(FORMAT_NAMES),
+            )
         )
     return checked
 
@@ -74,25 +85,44 @@ def _thumbnail(photo: LabelledPhoto) -> Array | Problem:
     """Decoding is also the only way to find a truncated photo."""
     try:
         return thumbnail(read_photo(photo.path, THUMBNAIL_SIDE))
-    except CrabsightError as error:
-        return Problem("error", "unreadable photo", photo.name, str(error).removeprefix(f"{photo.path}: "))
+    except UnreadablePhotoError as error:
+        return Problem("error", "unreadable photo", photo.name, error.reason)
 
 
 def _class_problems(photos: Sequence[LabelledPhoto], where: str) -> Iterator[Problem]:
     counts = Counter(shape.label for photo in photos for shape in photo.objects)
     if len(counts) > MAX_CLASSES:
-        raise CrabsightError(f"{where}: {len(counts)} classes, over the limit of {MAX_CLASSES}. Merge their names.")
+        raise CrabsightError(
+            tr(
+                "{where}: {count} classes, over the limit of {limit}. Merge their names.",
+                where=where,
+                count=len(counts),
+                limit=MAX_CLASSES,
+            )
+        )
     example = {shape.label: photo.name for photo in reversed(photos) for shape in photo.objects}
     for name, count in counts.items():
         if count < _RARE_BELOW:
-            message = f"the class {name!r} has few objects ({count}). Label more, or correct it if it is a slip."
+            message = tr(
+                "the class {name!r} has few objects ({count}). Label more, or correct it if it is a slip.",
+                name=name,
+                count=count,
+            )
             yield Problem("warning", "rare class", example[name], message)
         if other := _gbk_reading(name):
-            message = f"the class {name!r} reads {other!r} in GBK. If that is right, add --encoding gbk."
+            message = tr(
+                "the class {name!r} reads {other!r} in GBK. If that is right, add --encoding gbk.",
+                name=name,
+                other=other,
+            )
             yield Problem("warning", "garbled class", example[name], message)
     for common, rarer in combinations([name for name, _ in counts.most_common()], 2):
         if _look_alike(common, rarer):
-            message = f"the class {rarer!r} is much like {common!r}. If they are one class, rename one."
+            message = tr(
+                "the class {rarer!r} is much like {common!r}. If they are one class, rename one.",
+                rarer=rarer,
+                common=common,
+            )
             yield Problem("warning", "similar classes", example[rarer], message)
 
 
@@ -122,7 +152,10 @@ def _look_alike(first: str, second: str) -> bool:
 def _duplicates(photos: Sequence[LabelledPhoto], copies: Sequence[tuple[int, int]]) -> Iterator[Problem]:
     for index, leader in enumerate(connect(len(photos), copies)):
         if index != leader:
-            message = f"is a copy or near copy of {photos[leader].name}. It adds little, and is kept in the same split."
+            message = tr(
+                "is a copy or near copy of {name}. It adds little, and is kept in the same split.",
+                name=photos[leader].name,
+            )
             yield Problem("warning", "duplicate photo", photos[index].name, message)
 
 
@@ -134,8 +167,11 @@ def _leaks(photos: Sequence[LabelledPhoto], groups: Groups) -> Iterator[Problem]
     for by_split in members.values():
         if len(by_split) > 1:
             first, second, *_ = by_split.values()
-            message = (
-                f"is in {first.split}, but {second.name} of the same animal, clip or photo is in {second.split}. "
-                "That inflates scores: move one of them."
+            message = tr(
+                "is in {split}, but {name} of the same animal, clip or photo is in {other_split}. That inflates "
+                "scores: move one of them.",
+                split=first.split,
+                name=second.name,
+                other_split=second.split,
             )
             yield Problem("warning", "leak", first.name, message)

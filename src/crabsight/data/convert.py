@@ -5,13 +5,13 @@ from pathlib import Path
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, new_folder
+from crabsight.core.scope import job_scope
 from crabsight.data.audit import load_checked
 from crabsight.data.formats.registry import FORMATS
 from crabsight.data.reader import Reading
-from crabsight.data.scratch import scratch_scope
 
 
-@scratch_scope()
+@job_scope()
 def convert_data(data: PathLike | Sequence[PathLike], to: str, out: PathLike, reading: Reading | None = None) -> int:
     """Copy the photos into the new folder `out`, with labels in the format `to`, and return how many there are.
 

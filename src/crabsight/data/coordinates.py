@@ -10,6 +10,7 @@ import numpy as np
 from crabsight.core.arrays import Array
 from crabsight.core.classes import class_from_name
 from crabsight.core.geometry import areas, bounding_box, sides, transform
+from crabsight.core.i18n import joined, tr
 from crabsight.core.photos import Header
 from crabsight.data.formats.raw import LoosePoint, MalformedError, RawAnnotation, point_name
 from crabsight.data.labels import LabelledObject
@@ -28,11 +29,13 @@ _TO_UPRIGHT = {
 
 def place(raw: RawAnnotation, header: Header, warn: Warn) -> tuple[tuple[LabelledObject, ...], list[LoosePoint]]:
     """The usable objects, and the points that are not yet on one, in pixels of the upright photo."""
-    raw.skipped += [f"region {shape.label!r}" for shape in raw.shapes if shape.label in _RESERVED]
+    raw.skipped += [tr("region {label!r}", label=shape.label) for shape in raw.shapes if shape.label in _RESERVED]
     for doubt in dict.fromkeys(raw.doubts):
         warn("two readings", doubt)
     if raw.skipped:
-        warn("unused shape", f"not used: {_some(raw.skipped)}. Draw objects as rectangles or polygons.")
+        warn(
+            "unused shape", tr("not used: {shapes}. Draw objects as rectangles or polygons.", shapes=_some(raw.skipped))
+        )
     matrix = _to_upright(raw, header, warn)
     shapes = [_moved(shape, matrix) for shape in _joined(raw.shapes, warn) if shape.label not in _RESERVED]
     objects = _usable(shapes, np.array([header.width, header.height]), warn)
@@ -52,8 +55,14 @@ def _joined(shapes: list[LabelledObject], warn: Warn) -> Iterator[LabelledObject
             continue
         outline = np.vstack([piece.outline for piece in (first, *others)])
         hull = cv2.convexHull(outline.astype(np.float32)).reshape(-1, 2).astype(float)
-        message = f"{len(others) + 1} polygons {first.label!r} of group {first.group} count as one animal."
-        warn("joined shapes", f"{message} If they are several, give each its own group.")
+        message = tr(
+            "{count} polygons {label!r} of group {group} count as one animal. "
+            "If they are several, give each its own group.",
+            count=len(others) + 1,
+            label=first.label,
+            group=first.group,
+        )
+        warn("joined shapes", message)
         yield replace(first, outline=hull if len(hull) > 2 else outline)
 
 
@@ -63,19 +72,30 @@ def _to_upright(raw: RawAnnotation, header: Header, warn: Warn) -> Array:
     if header.orientation != 1 and (raw.shapes or raw.loose_points) and not sizes_tell:
         warn(
             "rotation unknown",
-            "the photo has an EXIF rotation, and nothing tells whether the labelling tool applied it. "
-            "The labels are taken as drawn on the upright photo: look at them in the report of `crabsight data check`.",
+            tr(
+                "the photo has an EXIF rotation, and nothing tells whether the labelling tool applied it. The"
+                " labels are taken as drawn on the upright photo: look at them in the data check's report."
+            ),
         )
     drawn_on = np.array((1, 1) if raw.normalised else raw.size or upright)
     unit = np.eye(2, 3)
     if raw.size:
         if header.orientation in _TO_UPRIGHT and sizes_tell and _same_shape(drawn_on, upright[::-1]):
             unit = np.array(_TO_UPRIGHT[header.orientation])
-            warn("rotation put right", "drawn on the stored pixels of an EXIF-rotated photo, and turned to match.")
+            warn("rotation put right", tr("drawn on the stored pixels of an EXIF-rotated photo, and turned to match."))
         elif not _same_shape(drawn_on, upright):
-            raise MalformedError(f"drawn on a {_size(drawn_on)} photo, but the photo is {_size(upright)}")
+            raise MalformedError(
+                tr("drawn on a {size} photo, but the photo is {actual}", size=_size(drawn_on), actual=_size(upright))
+            )
         if max(drawn_on) != max(upright):
-            warn("resized", f"drawn on a {_size(drawn_on)} copy of this {_size(upright)} photo, and scaled to match.")
+            warn(
+                "resized",
+                tr(
+                    "drawn on a {size} copy of this {actual} photo, and scaled to match.",
+                    size=_size(drawn_on),
+                    actual=_size(upright),
+                ),
+            )
     return upright[:, None] * unit / (*drawn_on, 1)
 
 
@@ -100,15 +120,21 @@ def _usable(shapes: list[LabelledObject], frame: Array, warn: Warn) -> list[Labe
     for shape in shapes:
         box = shape.box
         inside = box.clip(0, np.tile(frame, 2))
-        name = f"{shape.label!r} at ({box[0]:.4g}, {box[1]:.4g})"
+        name = tr("{label!r} at ({x:.4g}, {y:.4g})", label=shape.label, x=box[0], y=box[1])
         if not areas(box) > 0:
-            warn("empty box", f"{name} has no area and is left out. Draw it again or delete it.")
+            warn("empty box", tr("{name} has no area and is left out. Draw it again or delete it.", name=name))
         elif not areas(inside) > 0:
-            warn("out of frame", f"{name} lies outside the photo and is left out. Draw it again or delete it.")
+            warn(
+                "out of frame",
+                tr("{name} lies outside the photo and is left out. Draw it again or delete it.", name=name),
+            )
         elif usable.setdefault((shape.label, *box.round(6).tolist()), shape) is not shape:
-            warn("duplicate box", f"{name} is drawn twice and counts once. Delete the copy.")
+            warn("duplicate box", tr("{name} is drawn twice and counts once. Delete the copy.", name=name))
         elif (sides(box) - sides(inside) > 0.01 * frame).any():
-            warn("out of frame", f"{name} reaches beyond the photo and is cut to it. Check that it fits the object.")
+            warn(
+                "out of frame",
+                tr("{name} reaches beyond the photo and is cut to it. Check that it fits the object.", name=name),
+            )
     return list(usable.values())
 
 
@@ -118,4 +144,4 @@ def _size(size: Array) -> str:
 
 def _some(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:4]) + (f" and {len(distinct) - 4} more" if len(distinct) > 4 else "")
+    return joined(distinct[:4]) + (tr(" and {count} more", count=len(distinct) - 4) if len(distinct) > 4 else "")

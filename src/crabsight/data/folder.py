@@ -11,8 +11,9 @@ import charset_normalizer
 
 from crabsight.core.errors import CrabsightError, first_line
 from crabsight.core.files import files_under
+from crabsight.core.i18n import tr
+from crabsight.core.scope import scratch_folder
 from crabsight.data.formats.raw import MalformedError
-from crabsight.data.scratch import scratch_folder
 
 MAX_LABEL_BYTES = 2**30
 MAX_ZIP_BYTES, MAX_ZIP_FILES = 50 * 2**30, 500_000
@@ -30,7 +31,7 @@ class DatasetFolder:
         if given.is_dir():
             return cls(given, given)
         if not given.exists():
-            raise CrabsightError(f"{given}: no such folder or file. Check the path.")
+            raise CrabsightError(tr("{given}: no such folder or file. Check the path.", given=given))
         if given.suffix.lower() == ".zip":
             return cls(_unpack(given), given)
         return cls(given.parent, given.parent, only=given)
@@ -49,17 +50,19 @@ def decode_text(data: bytes, encoding: str | None = None) -> str:
     candidates = [encoding] if encoding else ["utf_8", "gb18030", "utf_16"]  # UTF-16 counts only with its mark
     match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=100).best()
     if match is None:
-        raise MalformedError(f"it is not {encoding or 'UTF-8 or GBK'} text (--encoding names another)")
+        raise MalformedError(
+            tr("it is not {encoding} text (--encoding names another)", encoding=encoding or tr("UTF-8 or GBK"))
+        )
     return str(match)
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     try:
         if path.stat().st_size > MAX_LABEL_BYTES:
-            raise MalformedError("it is over 1 GiB")
+            raise MalformedError(tr("it is over 1 GiB"))
         return decode_text(path.read_bytes(), encoding)
     except OSError as error:
-        raise MalformedError(f"it cannot be opened ({error.strerror})") from None
+        raise MalformedError(tr("it cannot be opened ({reason})", reason=error.strerror)) from None
 
 
 def _unpack(archive: Path) -> Path:
@@ -69,15 +72,29 @@ def _unpack(archive: Path) -> Path:
             members = opened.infolist()
             room = min(MAX_ZIP_BYTES, shutil.disk_usage(target).free)
             if len(members) > MAX_ZIP_FILES or sum(member.file_size for member in members) > room:
-                raise CrabsightError(f"{archive}: too large to unpack here. Unpack it yourself and give the folder.")
+                raise CrabsightError(
+                    tr("{archive}: too large to unpack here. Unpack it yourself and give the folder.", archive=archive)
+                )
             for member in members:
                 if not member.flag_bits & _UTF8_NAME_FLAG and not member.filename.isascii():
                     member.filename = decode_text(member.orig_filename.encode("cp437"))  # Windows zips in its code page
                 name = PureWindowsPath(member.filename)
                 if name.anchor or ".." in name.parts:
-                    raise CrabsightError(f"{archive}: {member.filename!r} points outside the zip. Make the zip again.")
+                    raise CrabsightError(
+                        tr(
+                            "{archive}: {filename!r} points outside the zip. Make the zip again.",
+                            archive=archive,
+                            filename=member.filename,
+                        )
+                    )
                 member.filename = member.filename.replace("\\", "/")
                 opened.extract(member, target)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MalformedError) as error:
-        raise CrabsightError(f"{archive}: cannot be unpacked ({first_line(error)}). Give the folder instead.") from None
+        raise CrabsightError(
+            tr(
+                "{archive}: cannot be unpacked ({reason}). Give the folder instead.",
+                archive=archive,
+                reason=first_line(error),
+            )
+        ) from None
     return target

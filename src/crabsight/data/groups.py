@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 
 from crabsight.core.classes import class_from_name
 from crabsight.core.errors import CrabsightError
+from crabsight.core.i18n import tr
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.layout import without_layout
 
@@ -149,7 +150,11 @@ def _matches(pattern: str, paths: Sequence[PurePosixPath]) -> Keys:
     try:
         found = [re.search(pattern, str(path)) for path in paths]
     except re.error as error:
-        raise CrabsightError(f"--group-by {pattern!r} is not a regular expression ({error}).") from None
+        raise CrabsightError(
+            tr("--group-by {pattern!r} is not a regular expression ({reason}).", pattern=pattern, reason=error)
+        ) from None
     if not any(found):
-        raise CrabsightError(f"--group-by {pattern!r} matches no photo. Give auto, folder, photo or a pattern.")
+        raise CrabsightError(
+            tr("--group-by {pattern!r} matches no photo. Give auto, folder, photo or a pattern.", pattern=pattern)
+        )
     return [match and (match.groups() or match[0]) for match in found]

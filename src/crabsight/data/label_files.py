@@ -4,26 +4,27 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
+from crabsight.core.i18n import tr
 from crabsight.core.photos import PHOTO_SUFFIXES, UNREAD_PHOTO_SUFFIXES
-from crabsight.core.video import VIDEO_SUFFIXES
+from crabsight.core.video import VIDEO_SUFFIXES, frames_folder
 from crabsight.data.folder import DatasetFolder, read_text
 from crabsight.data.formats.parsing import parse_json, parse_xml
 from crabsight.data.formats.raw import ClassList, LabelFile, MalformedError, RawAnnotation
 from crabsight.data.formats.registry import FORMAT_NAMES, FORMATS
 from crabsight.data.formats.yolo import is_class_list, read_class_list
 from crabsight.data.layout import is_layout_folder, is_split_list
+from crabsight.data.photo_index import known_stem
 from crabsight.data.problems import Problem
 
 _PARSERS: dict[str, Callable[[str], Any]] = {".json": parse_json, ".xml": parse_xml, ".txt": str}
-_EXPORT = "If it holds labels, export them from their tool as COCO JSON."
+_EXPORT = tr("If it holds labels, export them from their tool as COCO JSON.")
 _UNREAD = {
     **dict.fromkeys((".csv", ".tsv", ".jsonl", ".ndjson", ".manifest", ".geojson", ".mat", ".parquet"), _EXPORT),
-    **dict.fromkeys((".tfrecord", ".record"), "For TensorFlow's records, export COCO JSON from Roboflow or CVAT."),
-    **dict.fromkeys((".zip", ".rar", ".7z", ".tar", ".gz"), "If it holds more data, unpack it."),
-    **dict.fromkeys(VIDEO_SUFFIXES, "Export its frames with the labels, or take some with `crabsight label`."),
-    **dict.fromkeys(UNREAD_PHOTO_SUFFIXES, "Save it as JPEG or PNG."),
+    **dict.fromkeys((".tfrecord", ".record"), tr("For TensorFlow's records, export COCO JSON from Roboflow or CVAT.")),
+    **dict.fromkeys((".zip", ".rar", ".7z", ".tar", ".gz"), tr("If it holds more data, unpack it.")),
+    **dict.fromkeys(VIDEO_SUFFIXES, tr("Export its frames with the labels, or take some with `crabsight label`.")),
+    **dict.fromkeys(UNREAD_PHOTO_SUFFIXES, tr("Save it as JPEG or PNG.")),
 }
 _OUR_KEYS = {"format_version", "problems"}  # of the JSON files that crabsight writes
 
@@ -49,20 +50,16 @@ class LabelFileReader:
 
     def _refuse(self, path: Path, error: MalformedError) -> None:
         self.malformed.append(path)
-        message = f"{error}. Correct it, or save it again from the labelling tool."
+        message = tr("{reason}. Correct it, or save it again from the labelling tool.", reason=error)
         self._problems.append(Problem("error", "malformed", self._folder.shown(path), message))
 
     def _parse(self, path: Path) -> tuple[str, list[RawAnnotation]]:
         suffix = path.suffix.lower()
-        if suffix in _UNREAD and not path.with_name(f"{path.stem}_frames").is_dir():  # as `label` makes of a video
+        if suffix in _UNREAD and not frames_folder(path).is_dir():
             self._name_unread(path, _UNREAD[suffix])
         if suffix not in _PARSERS or is_class_list(path):
             return "", []
-        expected = (
-            unquote(path.stem).casefold() in self._photo_stems
-            or path.stem.casefold() in self._photo_stems
-            or path == self._folder.only
-        )
+        expected = known_stem(path.stem.casefold(), self._photo_stems) in self._photo_stems or path == self._folder.only
 
         def parse() -> Any:
             return _PARSERS[suffix](read_text(path, self._encoding))
@@ -77,13 +74,15 @@ class LabelFileReader:
             if kind.suffix == suffix and kind.recognises(file):
                 return kind.name, kind.read(file)
         if expected:
-            raise MalformedError(f"it is in none of the formats {', '.join(FORMAT_NAMES)}")
+            raise MalformedError(tr("it is in none of the formats {names}", names=", ".join(FORMAT_NAMES)))
         if _may_hold_labels(file):
             self._name_unread(path, _EXPORT)
         return "", []
 
     def _name_unread(self, path: Path, remedy: str) -> None:
-        self._problems.append(Problem("warning", "unread file", self._folder.shown(path), f"is not read. {remedy}"))
+        self._problems.append(
+            Problem("warning", "unread file", self._folder.shown(path), tr("is not read. {remedy}", remedy=remedy))
+        )
 
     def _find_class_list(self, directory: Path) -> ClassList | None:
         """The nearest one, in `directory` or above it."""
@@ -94,7 +93,7 @@ class LabelFileReader:
         for place in places:
             if found := self._class_list_in(place):
                 return found
-        message = "no class list, so classes are named by their numbers. Add a classes.txt with one name a line."
+        message = tr("no class list, so classes are named by their numbers. Add a classes.txt with one name a line.")
         self._problems.append(Problem("warning", "no class list", self._folder.shown(directory), message))
         return None
 
@@ -105,11 +104,15 @@ class LabelFileReader:
                 try:
                     found.append(read_class_list(path, read_text(path, self._encoding)))
                 except MalformedError as error:
-                    raise MalformedError(f"its class list {path.name} cannot be read: {error}") from None
+                    raise MalformedError(
+                        tr("its class list {name} cannot be read: {reason}", name=path.name, reason=error)
+                    ) from None
         lists = sorted(filter(None, found), key=lambda class_list: not class_list.point_names)
         for other in lists[1:]:
             if other.names != lists[0].names:
-                raise MalformedError(f"the class lists {lists[0].file.name} and {other.file.name} disagree")
+                raise MalformedError(
+                    tr("the class lists {name} and {other} disagree", name=lists[0].file.name, other=other.file.name)
+                )
         return lists[0] if lists else None
 
 

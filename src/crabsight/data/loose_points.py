@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 
 from crabsight.core.geometry import areas, sides
+from crabsight.core.i18n import tr
 from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.data.coordinates import Warn
 from crabsight.data.formats.raw import LoosePoint
@@ -58,8 +59,18 @@ class PointAssigner:
             owner = next(iter(owners if point.name in TAIL_POINTS else usual), None)
             x, y = point.place.tolist()
             if owner is None or point.name in owner.points:
-                cause = "is the second on its object" if owner else "lies on no object"
-                remedy = "Give it the group id of its own object."
-                warn("stray point", f"the {point.name} at ({x:.4g}, {y:.4g}) {cause} and is left out. {remedy}")
+                cause = tr("is the second on its object") if owner else tr("lies on no object")
+                remedy = tr("Give it the group id of its own object.")
+                warn(
+                    "stray point",
+                    tr(
+                        "the {name} at ({x:.4g}, {y:.4g}) {cause} and is left out. {remedy}",
+                        name=point.name,
+                        x=x,
+                        y=y,
+                        cause=cause,
+                        remedy=remedy,
+                    ),
+                )
             else:
                 owner.points[point.name] = x, y

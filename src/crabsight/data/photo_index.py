@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Container
 from functools import cache
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
@@ -37,7 +38,7 @@ class PhotoIndex:
         recorded_stem = (recorded.stem if recorded.suffix.lower() in PHOTO_SUFFIXES else recorded.name).casefold()
         own_stem = "" if raw.shared else raw.file.stem.casefold()
         recorded_folder = raw.file.parent.joinpath(*recorded.parts[:-1])
-        own_stem, recorded_stem = self._known_as(own_stem), self._known_as(recorded_stem)
+        own_stem, recorded_stem = known_stem(own_stem, self.by_stem), known_stem(recorded_stem, self.by_stem)
         hints = {part.casefold() for part in (*raw.file.relative_to(label_root).parts[:-1], *recorded.parts[:-1])}
         if raw.shared:  # instances_train2017.json is about the folder train2017
             hints |= set(raw.file.stem.casefold().split("_"))
@@ -52,13 +53,6 @@ class PhotoIndex:
             if found := search():
                 return rank, [path for path in found if path.suffix.lower() == recorded.suffix.lower()] or found
         return len(searches), []
-
-    def _known_as(self, stem: str) -> str:
-        """Label Studio percent-encodes a name, and puts eight hex digits before that of an upload."""
-        if stem in self.by_stem:
-            return stem
-        forms = (plain := unquote(stem).casefold(), re.sub(r"^[0-9a-f]{8}(-|__)", "", plain))
-        return next((form for form in forms if form in self.by_stem), stem)
 
     def _elsewhere(self, stem: str, hints: set[str]) -> list[Path]:
         """Photos called `stem` in the folders that best match `hints`, so that labels/A never takes images/B."""
@@ -75,6 +69,14 @@ class PhotoIndex:
 
     def _folder_names(self, photo: Path) -> set[str]:
         return {part.casefold() for part in photo.parts[len(self.folder.root.parts) : -1]}
+
+
+def known_stem(stem: str, photo_stems: Container[str]) -> str:
+    """Label Studio percent-encodes a name, and puts eight hex digits before that of an upload."""
+    if stem in photo_stems:
+        return stem
+    forms = (plain := unquote(stem).casefold(), re.sub(r"^[0-9a-f]{8}(-|__)", "", plain))
+    return next((form for form in forms if form in photo_stems), stem)
 
 
 def _plain(folder: Path) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from crabsight.core.errors import log
+from crabsight.core.i18n import at_place, tr
 
 _SHOWN_OF_A_KIND = 5
 
@@ -20,7 +21,7 @@ class Problem:
     message: str  # the cause, then the remedy
 
     def __str__(self) -> str:
-        return f"{self.file}: {self.message}"
+        return at_place(self.file, self.message)
 
 
 def log_problems(problems: Sequence[Problem]) -> None:
@@ -35,4 +36,10 @@ def log_problems(problems: Sequence[Problem]) -> None:
             log.warning(problem)
     for kind, count in seen.items():
         if count > _SHOWN_OF_A_KIND:
-            log.warning(f"{count - _SHOWN_OF_A_KIND} more of the kind '{kind}'. `crabsight data check` lists them all.")
+            log.warning(
+                tr(
+                    "{count} more of the kind '{kind}'. `crabsight data check` lists them all.",
+                    count=count - _SHOWN_OF_A_KIND,
+                    kind=kind,
+                )
+            )

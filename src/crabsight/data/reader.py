@@ -9,7 +9,9 @@ from pathlib import Path
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, as_paths, write_file
-from crabsight.core.photos import read_header
+from crabsight.core.i18n import at_place, tr
+from crabsight.core.photos import UnreadablePhotoError, read_header
+from crabsight.core.scope import scratch_folder
 from crabsight.data.coordinates import place
 from crabsight.data.folder import DatasetFolder
 from crabsight.data.formats.labelme import UNCHECKED_FLAG
@@ -21,7 +23,6 @@ from crabsight.data.layout import Layout
 from crabsight.data.loose_points import PointAssigner
 from crabsight.data.photo_index import PhotoIndex
 from crabsight.data.problems import Problem
-from crabsight.data.scratch import scratch_folder
 from crabsight.data.split_file import SPLIT_FILE, lookup_splits, read_split_file
 
 
@@ -57,7 +58,9 @@ def read_dataset(data: PathLike | Sequence[PathLike], reading: Reading | None = 
     try:
         codecs.lookup(reading.encoding or "utf-8")
     except LookupError:
-        raise CrabsightError(f"There is no encoding {reading.encoding!r}. Try utf-8 or gbk.") from None
+        raise CrabsightError(
+            tr("There is no encoding {encoding!r}. Try utf-8 or gbk.", encoding=reading.encoding)
+        ) from None
     index = PhotoIndex(DatasetFolder.open(Path(reading.images))) if reading.images else None
     sources = list(dict.fromkeys(as_paths(data)))
     for given, prefix in zip(sources, _prefixes(sources), strict=True):
@@ -84,11 +87,15 @@ def _as_recorded(photos: list[LabelledPhoto], file: Path, within: Path, problems
     splits = dict(zip(names, lookup_splits(stored, list(names.values())), strict=True))
     known = sum(split is not None for split in splits.values())
     if stored and splits and not known:
-        raise CrabsightError(f"{file}: none of its photos are here. Restore their names, or delete it and split again.")
+        raise CrabsightError(
+            tr("{file}: none of its photos are here. Restore their names, or delete it and split again.", file=file)
+        )
     if known < min(len(stored), len(splits)):
-        message = (
-            f"{len(stored) - known} of its photos are gone and {len(splits) - known} others are not in it. "
-            "If they were renamed, test photos may now train: restore their names, or delete it and split again."
+        message = tr(
+            "{count} of its photos are gone and {others} others are not in it. If they were renamed, test"
+            " photos may now train: restore their names, or delete it and split again.",
+            count=len(stored) - known,
+            others=len(splits) - known,
         )
         problems.append(Problem("warning", "stale split", str(file), message))
     return [replace(photo, split=splits.get(photo) or photo.split) for photo in photos]
@@ -120,44 +127,59 @@ class _FolderReader:
             if len(photos) == 1:
                 claims[photos[0]].append(((raw.unchecked, FORMAT_NAMES.index(format_name), rank), raw))
             elif photos:
-                both = " or ".join(map(self._index.folder.shown, photos[:2]))
-                self._error("ambiguous photo", raw.file, f"may be about {both}. Rename one of them.")
+                first, second = map(self._index.folder.shown, photos[:2])
+                message = tr("may be about {first} or {second}. Rename one of them.", first=first, second=second)
+                self._error("ambiguous photo", raw.file, message)
             elif not raw.optional:
                 self._add_without_photo(raw)
         for photo, rivals in sorted(claims.items()):
             best, *others = (raw for _, raw in sorted(rivals, key=lambda claim: claim[0]))
             for other in others:
-                message = f"not used, because {self._folder.shown(best.file)} labels {photo.name} too. Keep only one."
+                message = tr(
+                    "not used, because {other} labels {name} too. Keep only one.",
+                    other=self._folder.shown(best.file),
+                    name=photo.name,
+                )
                 self._warn("second label file", other.file, message)
             self._add(photo, photo.relative_to(self._index.folder.root).as_posix(), best)
         self._points.assign()
 
         damaged = {path.stem.casefold() for path in self._label_files.malformed}
         if damaged - self._index.by_stem.keys():
-            message = "is in no readable label file and is left out. Mend the malformed file first."
+            message = tr("is in no readable label file and is left out. Mend the malformed file first.")
         else:
-            message = "has no label file and is left out. If it shows no animal, save an empty label file for it."
+            message = tr("has no label file and is left out. If it shows no animal, save an empty label file for it.")
         for photo in [] if self._folder.only else self._index.paths:
             if photo not in mentioned and photo.stem.casefold() not in damaged:
                 self._warn("unlabelled photo", photo, message)
 
     def _add(self, photo: Path, name: str, raw: RawAnnotation) -> None:
         if raw.unchecked:
-            outcome = "used as they are" if raw.shapes else "none, so the photo is left out"
-            remedy = f"Correct them in Labelme and untick the flag {UNCHECKED_FLAG!r}."
-            self._warn("unchecked proposal", raw.file, f"a model proposed these labels ({outcome}). {remedy}")
+            outcome = tr("used as they are") if raw.shapes else tr("none, so the photo is left out")
+            remedy = tr("Correct them in Labelme and untick the flag {flag!r}.", flag=UNCHECKED_FLAG)
+            self._warn(
+                "unchecked proposal",
+                raw.file,
+                tr("a model proposed these labels ({outcome}). {remedy}", outcome=outcome, remedy=remedy),
+            )
             if not raw.shapes:
                 return
         try:
             header = read_header(photo)
             objects, loose_points = place(raw, header, warn := partial(self._warn_about, raw))
-        except CrabsightError as error:
-            self._error("unreadable photo", photo, str(error).removeprefix(f"{photo}: "))
+        except UnreadablePhotoError as error:
+            self._error("unreadable photo", photo, error.reason)
         except MalformedError as error:
-            self._error("wrong size", raw.file, f"{photo.name}: {error}. Label this copy, or restore the original.")
+            self._error(
+                "wrong size",
+                raw.file,
+                tr("{name}: {reason}. Label this copy, or restore the original.", name=photo.name, reason=error),
+            )
         else:
             if raw.skipped and not objects:
-                warn("unused shape", "no shape is usable, so the photo is left out. Draw its objects as rectangles.")
+                warn(
+                    "unused shape", tr("no shape is usable, so the photo is left out. Draw its objects as rectangles.")
+                )
                 return
             self._points.add(loose_points, objects, warn)
             split = self._layout.split_of(name, raw)
@@ -172,17 +194,19 @@ class _FolderReader:
             try:
                 write_file(self._scratch / name, raw.embedded())
             except (ValueError, TypeError):
-                self._error("malformed", raw.file, "'imageData' is damaged. Put the photo beside this file.")
+                self._error("malformed", raw.file, tr("'imageData' is damaged. Put the photo beside this file."))
             else:
                 self._add(self._scratch / name, name.as_posix(), raw)
             return
         wanted = raw.photo_name or f"{raw.file.stem}.*"
         self._error(
-            "missing photo", raw.file, f"its photo {wanted} is missing. Add it, or give its folder as --images."
+            "missing photo",
+            raw.file,
+            tr("its photo {wanted} is missing. Add it. Or give its folder as --images.", wanted=wanted),
         )
 
     def _warn_about(self, raw: RawAnnotation, kind: str, message: str) -> None:
-        self._warn(kind, raw.file, f"{raw.photo_name}: {message}" if raw.shared else message)
+        self._warn(kind, raw.file, at_place(raw.photo_name, message) if raw.shared else message)
 
     def _warn(self, kind: str, file: Path, message: str) -> None:
         self._dataset.problems.append(Problem("warning", kind, self._shown(file), message))

@@ -9,6 +9,7 @@ from crabsight.core.classes import TRAITS, ObjectClass, class_from_name
 from crabsight.core.detections import ON_A_BODY
 from crabsight.core.errors import CrabsightError
 from crabsight.core.geometry import areas, coverage
+from crabsight.core.i18n import tr
 from crabsight.data.labels import LabelledObject, LabelledPhoto, point_names_in
 
 
@@ -34,7 +35,9 @@ def with_roles(classes: Sequence[ObjectClass], overrides: Mapping[str, str]) -> 
     """An override reads like "body,female,precocious", or "none" for no role."""
     names = [object_class.name for object_class in classes]
     if unknown := set(overrides) - set(names):
-        raise CrabsightError(f"No class is named {min(unknown)!r}. The classes are: {', '.join(names)}.")
+        raise CrabsightError(
+            tr("No class is named {unknown!r}. The classes are: {names}.", unknown=min(unknown), names=", ".join(names))
+        )
     changed = {name: ObjectClass.with_traits(name, _override_traits(name, text)) for name, text in overrides.items()}
     return tuple(
         replace(changed.get(object_class.name, object_class), points=object_class.points) for object_class in classes
@@ -44,7 +47,14 @@ def with_roles(classes: Sequence[ObjectClass], overrides: Mapping[str, str]) -> 
 def _override_traits(name: str, text: str) -> list[str]:
     traits = [trait for trait in re.split(r"[,\s]+", text.casefold()) if trait not in {"", "none"}]
     if unknown := set(traits) - set(TRAITS):
-        raise CrabsightError(f"{min(unknown)!r} is not a role for {name!r}. Choose from none, {', '.join(TRAITS)}.")
+        raise CrabsightError(
+            tr(
+                "{unknown!r} is not a role for {name!r}. Choose from none, {names}.",
+                unknown=min(unknown),
+                name=name,
+                names=", ".join(TRAITS),
+            )
+        )
     return traits
 
 

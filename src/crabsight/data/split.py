@@ -8,10 +8,10 @@ from typing import TypedDict
 
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
+from crabsight.core.scope import job_scope
 from crabsight.data.audit import load_checked
 from crabsight.data.labels import Split
 from crabsight.data.reader import Reading
-from crabsight.data.scratch import scratch_scope
 from crabsight.data.split_file import SPLIT_FILE, read_split_file, write_split_file
 from crabsight.data.stratify import assign_splits, warn_of_unknown_animals
 
@@ -30,7 +30,7 @@ class SplitResult(TypedDict):
     photos: dict[str, dict[str, str]]  # the "split" and "group" of each
 
 
-@scratch_scope()
+@job_scope()
 def split_data(
     data: PathLike,
     out: PathLike | None = None,

@@ -8,6 +8,7 @@ from typing import TypeVar, get_args
 
 from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import write_file
+from crabsight.core.i18n import tr
 from crabsight.data.folder import read_text
 from crabsight.data.formats.parsing import parse_json
 from crabsight.data.formats.raw import MalformedError
@@ -32,7 +33,9 @@ def read_split_file(path: Path) -> dict[str, Split]:
         refuse_newer(stored["format_version"], FORMAT_VERSION, path)
         return {str(name): splits[split] for split, names in stored["splits"].items() for name in names}
     except (MalformedError, ValueError, KeyError, TypeError, AttributeError):
-        raise CrabsightError(f"{path}: not a readable split file. Make it again with `crabsight data split`.") from None
+        raise CrabsightError(
+            tr("{path}: not a readable split file. Make it again with `crabsight data split`.", path=path)
+        ) from None
 
 
 def lookup_splits(stored: Mapping[str, Place], names: Sequence[str]) -> list[Place | None]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.errors import CrabsightError, log
+from crabsight.core.i18n import tr
 from crabsight.data.audit import Audit
 from crabsight.data.labels import LabelledPhoto, class_names
 from crabsight.data.split_file import lookup_splits
@@ -102,7 +103,7 @@ def set_validation_aside(checked: Audit, earlier: Mapping[str, str]) -> tuple[li
     ]
     photos, groups = [checked.photos[index] for index in kept], [checked.groups.names[index] for index in kept]
     if not any(photo.objects for photo in photos):
-        raise CrabsightError("Every labelled photo is in the test split. Add photos to train on.")
+        raise CrabsightError(tr("Every labelled photo is in the test split. Add photos to train on."))
     if any(photo.split == "valid" for photo in photos):
         # An unplaced photo follows its group, and otherwise trains.
         places = assign_splits(photos, groups, {"train": 1, "valid": 0}, [photo.split for photo in photos])
@@ -120,11 +121,14 @@ def set_validation_aside(checked: Audit, earlier: Mapping[str, str]) -> tuple[li
     trained, validated = ({shape.label for photo in part for shape in photo.objects} for part in (training, validation))
     if not validated:
         raise CrabsightError(
-            "Too few animals to set any aside for validation. Add photos of others, or choose with --group-by."
+            tr("Too few animals to set any aside for validation. Add photos of others. Or choose with --group-by.")
         )
     if untrained := validated - trained:
         raise CrabsightError(
-            f"The class {min(untrained)!r} is only in the validation split. Add training photos of it."
+            tr(
+                "The class {untrained!r} is only in the validation split. Add training photos of it.",
+                untrained=min(untrained),
+            )
         )
     if unvalidated := trained - validated:
         log.warning(f"No validation photo shows {', '.join(sorted(unvalidated))}. Label it on more animals.")

@@ -7,16 +7,16 @@ from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
 from crabsight.core.photos import photo_hash
 from crabsight.core.report import write_report
+from crabsight.core.scope import job_scope
 from crabsight.data.audit import load_checked
 from crabsight.data.labels import LabelledPhoto, keep_classes
 from crabsight.data.reader import Reading
-from crabsight.data.scratch import scratch_scope
 from crabsight.evaluation.metrics import Evaluation, EvaluationSummary
 from crabsight.evaluation.report import model_sections, result_sections
 from crabsight.runtime.detector import Detector
 
 
-@scratch_scope()
+@job_scope()
 def evaluate(
     model: Detector | PathLike | None,
     data: PathLike | Sequence[PathLike],

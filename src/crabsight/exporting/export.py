@@ -11,12 +11,13 @@ import onnx
 from crabsight.core.arrays import Pixels
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike
+from crabsight.core.i18n import tr
 from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.core.locks import locked_file
 from crabsight.core.naming import naming_record
 from crabsight.core.photos import read_photo
+from crabsight.core.scope import hold, job_scope
 from crabsight.data.labels import LabelledPhoto, spread
-from crabsight.data.scratch import hold, scratch_scope
 from crabsight.evaluation.average_precision import best_threshold
 from crabsight.evaluation.metrics import Evaluation, interval
 from crabsight.exporting.latency import milliseconds_a_photo
@@ -55,18 +56,19 @@ class Export:
 
     @property
     def table(self) -> list[list[str]]:
-        rows = [["Precision", "ms a photo", "AP", "Change (95 % interval)", "Verdict"]]
+        rows = [[tr("Number format"), tr("ms a photo"), "AP", tr("Change (95 % interval)"), tr("Verdict")]]
         for candidate in self.candidates:
             verdict = (
-                "kept"
+                tr("kept")
                 if candidate is self.kept
-                else "slower"
+                else tr("slower")
                 if candidate.proven
-                else "too little evidence"
+                else tr("too little evidence")
                 if candidate.sound
-                else "loses accuracy"
+                else tr("loses accuracy")
             )
-            change = "{:+.1f} ({:+.1f} to {:+.1f})".format(candidate.change, *candidate.change_interval)
+            low, high = candidate.change_interval
+            change = tr("{change:+.1f} ({low:+.1f} to {high:+.1f})", change=candidate.change, low=low, high=high)
             rows.append(
                 [
                     candidate.info.precision,
@@ -97,7 +99,9 @@ def export_checked(
     precisions: list[Precision] = ["float32", "bfloat16", "int8"] if has_bfloat16 else ["float32", "int8"]
     if only:
         if only not in precisions:
-            raise CrabsightError(f"This computer cannot check {only}. Choose from: {', '.join(precisions)}.")
+            raise CrabsightError(
+                tr("This computer cannot check {only}. Choose from: {names}.", only=only, names=", ".join(precisions))
+            )
         precisions = [only]
     graphs = {name: quantised(exact, calibration, model.info) if name == "int8" else exact for name in precisions}
     detectors = [_detector(graphs[name], replace(model.info, precision=name)) for name in precisions]
@@ -105,7 +109,13 @@ def export_checked(
     candidates = [_judged(detector, ms, reference, least_ap) for detector, ms in zip(detectors, times, strict=True)]
     if not any(candidate.sound for candidate in candidates):
         changes = ", ".join(f"{candidate.info.precision} {candidate.change:+.1f}" for candidate in candidates)
-        raise CrabsightError(f"{path}: not written, because export changes AP ({changes}). Try --precision float32.")
+        raise CrabsightError(
+            tr(
+                "{path}: not written, because export changes AP ({changes}). Try --precision float32.",
+                path=path,
+                changes=changes,
+            )
+        )
 
     sound = [candidate for candidate in candidates if candidate.sound]
     kept = min(sound, key=lambda candidate: (not candidate.proven, candidate.milliseconds))
@@ -172,7 +182,7 @@ def _judged(detector: Detector, milliseconds: float, reference: Evaluation, leas
     return ExportCandidate(detector.info, milliseconds, evaluation, changes[0], (low[0], high[0]), sound, proven)
 
 
-@scratch_scope()
+@job_scope()
 def export(
     run: PathLike,
     out: PathLike,
@@ -183,7 +193,7 @@ def export(
 ) -> Export:
     """Export a run again, say on the computer that will use it. `data` and `images` find photos that have moved."""
     if Path(out).suffix.lower() != ".onnx":
-        raise CrabsightError(f"{out}: the model's name must end in .onnx.")
+        raise CrabsightError(tr("{out}: the model's name must end in .onnx.", out=out))
     hold(locked_file(Path(out)))
     folder = RunFolder(Path(run))
     model = Model.load(folder.weights)

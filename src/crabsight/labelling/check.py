@@ -8,21 +8,24 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from crabsight.core.classes import class_title
 from crabsight.core.drawing import annotate, side_by_side
 from crabsight.core.files import PathLike
 from crabsight.core.fonts import drawable
 from crabsight.core.geometry import areas
+from crabsight.core.i18n import at_place, tr
 from crabsight.core.photos import Photo, read_photo
 from crabsight.core.plots import picture_of, plotting
 from crabsight.core.report import Picture, Section, write_report
+from crabsight.core.scope import job_scope
 from crabsight.data.audit import Audit, audit
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import Reading
 from crabsight.data.roles import infer_classes
-from crabsight.data.scratch import scratch_scope
 from crabsight.labelling.suspects import Suspect, rank_suspects
 from crabsight.runtime.detector import Detector
 
+_SEVERITIES = {"error": tr("error"), "warning": tr("warning")}
 _SHEET_PHOTOS, _SHEET_SIDE = 48, 320
 _LISTED_PROBLEMS, _SHOWN_SUSPECTS = 500, 16
 
@@ -44,7 +47,7 @@ class CheckResult(TypedDict):
     suspects: NotRequired[list[SuspectRecord]]
 
 
-@scratch_scope()
+@job_scope()
 def check_data(
     data: PathLike | Sequence[PathLike],
     *,
@@ -75,24 +78,28 @@ def check_data(
         sections = [_contents(checked, result), _problems(result["problems"]), _contact_sheet(checked, list(objects))]
         if detector:
             sections.insert(2, _suspects(suspects, list(objects)))
-        write_report(Path(report), "Data check", sections)
+        write_report(Path(report), tr("Data check"), sections)
     return result
 
 
 def _contents(checked: Audit, result: CheckResult) -> Section:
     unknown = result["identity_unknown"]
-    facts = {
-        "Photos": f"{result['images']}, of which {sum(not photo.objects for photo in checked.photos)} show nothing",
-        "Format": ", ".join(result["formats"]),
-        "Splits": ", ".join(f"{split} {count}" for split, count in result["splits"].items()) or "none yet",
-        "Groups": f"{result['groups']} animals, clips or single photos"
-        + (f"; animal identity is unknown for {unknown} photos" if unknown else ""),
+    facts: dict[str, object] = {
+        tr("Photos"): tr(
+            "{count}, of which {empty} show nothing",
+            count=result["images"],
+            empty=sum(not photo.objects for photo in checked.photos),
+        ),
+        tr("Format"): ", ".join(result["formats"]),
+        tr("Splits"): ", ".join(f"{split} {count}" for split, count in result["splits"].items()) or tr("none yet"),
+        tr("Groups"): tr("{groups} animals, clips or single photos", groups=result["groups"])
+        + (tr("; animal identity is unknown for {unknown} photos", unknown=unknown) if unknown else ""),
     }
     classes = infer_classes(checked.photos)
     table: list[Sequence[object]] = [
-        ["Class", "Objects", "Role"],
+        [tr("Class"), tr("Objects"), tr("Role")],
         *(
-            [object_class.name, result["objects"][object_class.name], object_class.describe()]
+            [class_title(object_class.name), result["objects"][object_class.name], object_class.describe()]
             for object_class in classes
         ),
     ]
@@ -102,46 +109,56 @@ def _contents(checked: Audit, result: CheckResult) -> Section:
     )
     with plotting(2, (10, 3.4)) as (figure, (left, right)):
         common = Counter(result["objects"]).most_common(20)
-        names = [drawable(name) for name, _ in common]
+        names = [drawable(class_title(name)) for name, _ in common]
         left.barh(range(len(common)), [count for _, count in common], color=[f"C{row}" for row in range(len(common))])
         left.set_yticks(range(len(common)), names)
-        left.set(xlabel="Objects")
+        left.set(xlabel=drawable(tr("Objects")))
         left.invert_yaxis()
         for name, _ in common:
             right.hist(sizes[labels == name], np.linspace(0, sizes.max(), 30), histtype="step", linewidth=1.6)
-        right.set(xlabel="Size, in percent of the photo's long side", ylabel="Objects")
-        plot = picture_of(figure, "How many objects each class has, and how large they are")
-    return Section("Contents", table=table, facts=facts, pictures=[plot], picture_width=900)
+        right.set(xlabel=drawable(tr("Size, in percent of the photo's long side")), ylabel=drawable(tr("Objects")))
+        plot = picture_of(figure, tr("How many objects each class has, and how large they are"))
+    return Section(tr("Contents"), table=table, facts=facts, pictures=[plot], picture_width=900)
 
 
 def _problems(problems: Sequence[dict[str, str]]) -> Section:
     if not problems:
-        return Section("Problems", "None found.")
-    text = "An error costs a whole photo or label file. A warning costs at most a shape, or needs your eye."
+        return Section(tr("Problems"), tr("None found."))
+    text = tr("An error costs a whole photo or label file. A warning costs at most a shape, or needs your eye.")
     if len(problems) > _LISTED_PROBLEMS:
-        text += f" These are the first {_LISTED_PROBLEMS} of {len(problems)}; --json has them all."
-    rows = [[problem["severity"], problem["file"], problem["message"]] for problem in problems[:_LISTED_PROBLEMS]]
-    return Section("Problems", text, [["Severity", "File", "Problem"], *rows])
+        text += tr(
+            " These are the first {shown} of {count}. --json has them all.",
+            shown=_LISTED_PROBLEMS,
+            count=len(problems),
+        )
+    rows = [
+        [_SEVERITIES[problem["severity"]], problem["file"], problem["message"]]
+        for problem in problems[:_LISTED_PROBLEMS]
+    ]
+    return Section(tr("Problems"), text, [[tr("Severity"), tr("File"), tr("Problem")], *rows])
 
 
 def _contact_sheet(checked: Audit, names: Sequence[str]) -> Section:
     rotated = [photo for photo in checked.photos if photo.orientation != 1][: _SHEET_PHOTOS // 2]
     spread = checked.photos[:: -(-len(checked.photos) // _SHEET_PHOTOS)]
     shown = list(dict.fromkeys([*rotated, *spread]))[:_SHEET_PHOTOS]
-    text = f"{len(shown)} of {len(checked.photos)} photos" + (
-        ", those with an EXIF rotation first." if rotated else "."
+    text = tr("{count} of {total} photos", count=len(shown), total=len(checked.photos)) + (
+        tr(", those with an EXIF rotation first.") if rotated else "."
     )
     pictures = [Picture.of(annotate(_small(photo), photo.truth, names, scores=False), photo.name) for photo in shown]
-    return Section("Labels as they are read", text, pictures=pictures, picture_width=200)
+    return Section(tr("Labels as they are read"), text, pictures=pictures, picture_width=200)
 
 
 def _suspects(suspects: Sequence[Suspect], names: Sequence[str]) -> Section:
-    text = f"The model (right) disagrees with the labels (left) of {len(suspects)} photos, surest first. It errs too."
+    text = tr(
+        "The model (right) disagrees with the labels (left) of {count} photos, surest first. It errs too.",
+        count=len(suspects),
+    )
     pictures = []
     for suspect in suspects[:_SHOWN_SUSPECTS]:
         pair = side_by_side(_small(suspect.photo), suspect.photo.truth, suspect.matching.found, names)
-        pictures.append(Picture.of(pair, f"{suspect.photo.name}: {suspect.reason}"))
-    return Section("Likely label mistakes", text, pictures=pictures)
+        pictures.append(Picture.of(pair, at_place(suspect.photo.name, suspect.reason)))
+    return Section(tr("Likely label mistakes"), text, pictures=pictures)
 
 
 def _small(photo: LabelledPhoto) -> Photo:

@@ -10,12 +10,12 @@ import numpy as np
 from crabsight.core.classes import ObjectClass
 from crabsight.core.files import PathLike, new_folder
 from crabsight.core.geometry import box_iou
+from crabsight.core.scope import job_scope
 from crabsight.data.audit import load_checked
 from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.formats.writing import copy_photos
 from crabsight.data.labels import LabelledObject
 from crabsight.data.reader import Reading
-from crabsight.data.scratch import scratch_scope
 from crabsight.labelling.renaming import RenamedDetections
 from crabsight.labelling.shapes import as_objects, grouped
 from crabsight.runtime.detector import Detector
@@ -29,7 +29,7 @@ class Extension(TypedDict):
     added: list[str]  # names of classes and points
 
 
-@scratch_scope()
+@job_scope()
 def extend_labels(
     data: PathLike | Sequence[PathLike],
     out: PathLike,

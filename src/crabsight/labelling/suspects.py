@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crabsight.core.errors import CrabsightError
+from crabsight.core.i18n import tr
 from crabsight.core.matching import Matching
 from crabsight.data.labels import LabelledPhoto
 from crabsight.labelling.renaming import RenamedDetections
@@ -27,7 +28,9 @@ def rank_suspects(photos: Sequence[LabelledPhoto], detector: Detector) -> list[S
     predictions = RenamedDetections(photos, detector)
     shared = list(predictions.labelled.keys() & predictions.modelled.keys())
     if photos and not shared:
-        raise CrabsightError(f"{detector.path}: knows none of the labels' classes. Give a model trained on them.")
+        raise CrabsightError(
+            tr("{path}: knows none of the labels' classes. Give a model trained on them.", path=detector.path)
+        )
     suspects = []
     for photo, found in predictions:
         matching = Matching.of(*(detections[np.isin(detections.labels, shared)] for detections in (photo.truth, found)))
@@ -45,12 +48,12 @@ def _doubts(matching: Matching) -> Iterator[tuple[float, str]]:
     )
     for row, (labelled, seen) in enumerate(matching.outcomes):
         if seen is None:
-            yield _UNSEEN_DOUBT, f"the model sees no {labelled} where one is labelled"
+            yield _UNSEEN_DOUBT, tr("the model sees no {labelled} where one is labelled", labelled=labelled)
         elif labelled is None:
-            yield scores[row], f"a {seen} may lack its label"
+            yield scores[row], tr("a {seen} may lack its label", seen=seen)
         elif labelled != seen:
-            yield scores[row], f"the {labelled} may be a {seen}"
+            yield scores[row], tr("the {labelled} may be a {seen}", labelled=labelled, seen=seen)
         elif turns[row] > _WRONG_HEADING:
-            yield scores[row], f"the hinge and tip of the {labelled} may be swapped or misplaced"
+            yield scores[row], tr("the hinge and tip of the {labelled} may be swapped or misplaced", labelled=labelled)
         elif ious[row] < _LOOSE_IOU:
-            yield scores[row] * (1 - ious[row]), f"the box of the {labelled} may not fit"
+            yield scores[row] * (1 - ious[row]), tr("the box of the {labelled} may not fit", labelled=labelled)

@@ -12,8 +12,8 @@ from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
 from crabsight.core.locks import locked_folder
 from crabsight.core.report import Section, write_report
+from crabsight.core.scope import hold, job_scope
 from crabsight.data.labels import spread
-from crabsight.data.scratch import hold, scratch_scope
 from crabsight.evaluation.metrics import EvaluationSummary
 from crabsight.exporting.export import export_checked, trial_detector
 from crabsight.exporting.latency import milliseconds_a_photo
@@ -63,7 +63,7 @@ class Goal:
             raise CrabsightError(f"--max-loss is {self.max_loss}. Give points of AP, from 0 to 100.")
 
 
-@scratch_scope()
+@job_scope()
 def prune(
     run: PathLike,
     out: PathLike | None = None,

@@ -7,6 +7,7 @@ from typing import Any
 
 from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import files_under, write_file
+from crabsight.core.i18n import tr
 from crabsight.runs.weights import WEIGHTS_NAME
 
 FORMAT_VERSION = 1
@@ -53,10 +54,12 @@ class RunFolder:
         """Only a new or empty folder, or an unfinished run, may be trained into."""
         unfinished = self.checkpoint.exists() or self.stages.exists()
         if self.description.exists() and (self.weights.exists() or self.model.exists()) and not unfinished:
-            raise CrabsightError(f"{self.path}: already holds a finished run. Choose another --out.")
+            raise CrabsightError(tr("{path}: already holds a finished run. Choose another --out.", path=self.path))
         ours = (self.checkpoint, self.stages, self.weights, self.model, self.report, self.metrics)
         if not self.description.exists() and any(path.exists() for path in ours):
-            raise CrabsightError(f"{self.path}: holds files that a run would replace. Choose another --out.")
+            raise CrabsightError(
+                tr("{path}: holds files that a run would replace. Choose another --out.", path=self.path)
+            )
 
     def begin(self, description: dict[str, Any]) -> None:
         """Record what the run is. Resuming with other settings or labels would make it a different run."""
@@ -68,8 +71,12 @@ class RunFolder:
                 changed.append("labels")
             if changed and (self.checkpoint.exists() or any(files_under(self.stages))):
                 raise CrabsightError(
-                    f"{self.path}: holds an unfinished run with other {' and '.join(changed)}. "
-                    "Repeat its command to resume it, or choose another --out."
+                    tr(
+                        "{path}: holds an unfinished run with other {names}. Repeat its command to resume it, or "
+                        "choose another --out.",
+                        path=self.path,
+                        names=" and ".join(changed),
+                    )
                 )
         write_file(self.description, json.dumps(description, indent=1, ensure_ascii=False))
 
@@ -78,5 +85,7 @@ class RunFolder:
             stored = json.loads(self.description.read_bytes())
             refuse_newer(stored["format_version"], FORMAT_VERSION, self.path)
         except (OSError, ValueError, KeyError, TypeError, RecursionError):
-            raise CrabsightError(f"{self.path}: no readable run.json. Give a folder of `crabsight train`.") from None
+            raise CrabsightError(
+                tr("{path}: no readable run.json. Give a folder of `crabsight train`.", path=self.path)
+            ) from None
         return stored

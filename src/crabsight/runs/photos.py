@@ -9,6 +9,7 @@ from typing import Any
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, as_paths
+from crabsight.core.i18n import tr
 from crabsight.data.audit import load_checked
 from crabsight.data.labels import LabelledPhoto, Split, keep_classes
 from crabsight.data.reader import Reading
@@ -42,7 +43,10 @@ class RunPhotos:
         )
         if not training or not any(photo.objects for photo in validation):
             raise CrabsightError(
-                f"{run.path}: its photos are not in that data. Give the folder it was trained on as --data."
+                tr(
+                    "{path}: its photos are not in that data. Give the folder it was trained on as --data.",
+                    path=run.path,
+                )
             )
         return cls(training, validation, paths, reading)
 

@@ -14,6 +14,7 @@ from crabsight.core.arrays import Array
 from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import write_file
+from crabsight.core.i18n import tr
 from crabsight.core.photos import Photo
 from crabsight.models.families import build_described, describe
 from crabsight.models.network import Network
@@ -48,7 +49,9 @@ class Model:
             network = build_described(json.loads(metadata["network"]))
             network.load_state_dict(tensors)
         except (KeyError, TypeError, ValueError, RuntimeError, AttributeError, IndexError):
-            raise CrabsightError(f"{path}: not layers that this crabsight knows. Copy it again, or upgrade.") from None
+            raise CrabsightError(
+                tr("{path}: not layers that this crabsight knows. Copy it again, or upgrade.", path=path)
+            ) from None
         return cls(network.eval(), info)
 
 
@@ -62,10 +65,12 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, st
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     if not path.is_file():
-        raise CrabsightError(f"{path}: no such file. Check the path, and that its run has finished.")
+        raise CrabsightError(tr("{path}: no such file. Check the path, and that its run has finished.", path=path))
     try:
         with safetensors.safe_open(path, "pt") as file:
             # Copies, because Windows cannot replace a file that is still mapped.
             return {name: file.get_tensor(name).clone() for name in list(file.keys())}, file.metadata() or {}
     except safetensors.SafetensorError:
-        raise CrabsightError(f"{path}: not a whole safetensors file. Pickled checkpoints are never opened.") from None
+        raise CrabsightError(
+            tr("{path}: not a whole safetensors file. Pickled checkpoints are never opened.", path=path)
+        ) from None

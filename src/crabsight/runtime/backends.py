@@ -12,6 +12,7 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.errors import CrabsightError, first_line
+from crabsight.core.i18n import tr
 from crabsight.runtime.model_info import METADATA_KEY, VERIFIER, ModelInfo
 
 INPUT_NAME, OUTPUT_NAMES = "image", ("scores", "offsets")
@@ -98,19 +99,32 @@ IS_X86 = platform.machine().lower() in {"x86_64", "amd64"}
 def open_model(path: Path, backend: str | None, threads: int) -> tuple[ModelInfo, list[Backend]]:
     """A model file's metadata and networks. With `threads` 0 the runtime uses as many cores as help."""
     if backend and backend not in BACKENDS:
-        raise CrabsightError(f"There is no back end {backend!r}. Choose {' or '.join(BACKENDS)}.")
+        raise CrabsightError(
+            tr("There is no back end {backend!r}. Choose {names}.", backend=backend, names=" or ".join(BACKENDS))
+        )
     if not path.is_file():
-        raise CrabsightError(f"{path}: no such model file. Give the model.onnx that `crabsight train` wrote.")
+        raise CrabsightError(
+            tr("{path}: no such model file. Give the model.onnx that `crabsight train` wrote.", path=path)
+        )
     if path.stat().st_size > MAX_MODEL_BYTES:
-        raise CrabsightError(f"{path}: over 2 GB, so not an ONNX model. Give the model.onnx of a training run.")
+        raise CrabsightError(
+            tr("{path}: over 2 GB, so not an ONNX model. Give the model.onnx of a training run.", path=path)
+        )
     try:
         return _load(path, partial(BACKENDS[backend], threads=threads)) if backend else _load_on_best(path, threads)
     except CrabsightError:
         raise
     except (ImportError, OSError) as error:
-        raise CrabsightError(f"{path}: {backend or 'the runtime'} cannot open it ({first_line(error)}).") from None
+        raise CrabsightError(
+            tr(
+                "{path}: {backend} cannot open it ({reason}).",
+                path=path,
+                backend=backend or "the runtime",
+                reason=first_line(error),
+            )
+        ) from None
     except Exception:  # neither runtime has a base class for its errors
-        raise CrabsightError(f"{path}: not a readable ONNX model. Copy or export it again.") from None
+        raise CrabsightError(tr("{path}: not a readable ONNX model. Copy or export it again.", path=path)) from None
 
 
 def _load(path: Path, backend: Callable[[bytes], Backend]) -> tuple[ModelInfo, list[Backend]]:

@@ -73,10 +73,10 @@ class Detector:
         with self._lock:
             return self._pipeline.predict_others(pixels, min_score, expected, only)
 
-    def bodies_at(self, pixels: Pixels, boxes: Array, known: Array) -> Array:
-        """The boxes of the bodies, other than `known` ones, that a cascade reads when it is shown these `boxes`."""
+    def at(self, photo: Photo, boxes: Array, min_score: float, known: Array | None = None) -> Detections:
+        """What a cascade reads when it is shown these (n, 4) `boxes`, but for the bodies at `known` ones."""
         with self._lock:
-            return self._pipeline.bodies_at(pixels, boxes, known)
+            return self._pipeline.predict_at(photo, boxes, min_score, known)
 
     def body_span(self, pixels: Pixels, box: Array) -> Array:
         """(2, 2): the ends of the width of the body in `box`, whichever way it lies."""

@@ -12,6 +12,7 @@ from crabsight.core.arrays import Array
 from crabsight.core.classes import ObjectClass
 from crabsight.core.detections import CLEAR_SHARE, ON_A_BODY, point_names_of
 from crabsight.core.errors import CrabsightError, refuse_newer
+from crabsight.core.i18n import joined, tr
 
 FORMAT_VERSION = 4
 MAX_DETECTIONS = 1000  # in one photo
@@ -80,11 +81,18 @@ class PreprocessConfig:
         return self.tiling.photo_size if self.tiling else self.input_size
 
     def describe(self) -> str:
-        whole = f"{self.photo_size} px" + (f" in tiles of {self.input_size}" if self.tiling else "")
-        whole += f" unless a glance at {self.glance_size} px will do" if self.glance_size else ""
-        second = f", then a {self.roi.size} px crop of each {'body' if self.is_cascade else 'part'}" if self.roi else ""
-        second += f" and one of {self.alignment.size} px of its tail" if self.alignment else ""
-        return f"{whole}, levels at strides {', '.join(map(str, sorted(set(self.strides))))}{second}"
+        steps = [tr("{size} px", size=self.photo_size)]
+        if self.tiling:
+            steps.append(tr("in tiles of {size}", size=self.input_size))
+        if self.glance_size:
+            steps.append(tr("unless a glance at {size} px will do", size=self.glance_size))
+        steps.append(tr("levels at strides {strides}", strides=", ".join(map(str, sorted(set(self.strides))))))
+        if self.roi:
+            what = tr("body") if self.is_cascade else tr("part")
+            steps.append(tr("then a {size} px crop of each {what}", size=self.roi.size, what=what))
+        if self.alignment:
+            steps.append(tr("and one of {size} px of its tail", size=self.alignment.size))
+        return joined(steps)
 
 
 @dataclass(frozen=True)
@@ -175,7 +183,9 @@ class ModelInfo:
     @classmethod
     def from_json(cls, text: str | None, path: Path) -> "ModelInfo":
         if text is None:
-            raise CrabsightError(f"{path}: not a crabsight model. Use the model.onnx that `crabsight train` wrote.")
+            raise CrabsightError(
+                tr("{path}: not a crabsight model. Use the model.onnx that `crabsight train` wrote.", path=path)
+            )
         try:
             stored = json.loads(text)
             refuse_newer(version := stored.pop("format_version"), FORMAT_VERSION, path)
@@ -200,7 +210,9 @@ class ModelInfo:
                 classes, preprocess, **stored | {"postprocess": PostprocessConfig(**stored.get("postprocess", {}))}
             )
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise CrabsightError(f"{path}: its metadata is damaged. Copy or export the model again.") from None
+            raise CrabsightError(
+                tr("{path}: its metadata is damaged. Copy or export the model again.", path=path)
+            ) from None
 
 
 def _classes_from(stored: list[Any]) -> tuple[ObjectClass, ...]:

@@ -81,12 +81,13 @@ class Pipeline:
         found = self._refiner.refine(pixels, [*compress(proposals, wanted)], floor, expected[are_there])
         return self._finished(found, Photo.of(pixels), min_score), are_there
 
-    def bodies_at(self, pixels: Pixels, boxes: Array, known: Array) -> Array:
-        """As `Detector.bodies_at`."""
-        proposals = [Candidate(box, _USUAL_PROPOSAL, ANY_BODY) for box in boxes.tolist()]
-        refiner, least = self._refiner, self.info.threshold
-        found = refiner.refine(pixels, proposals, least, known) if isinstance(refiner, BodyRefiner) else []
-        return np.reshape([body.shape[:4] for body in found if body.class_id == ANY_BODY], (-1, 4))
+    def predict_at(self, photo: Photo, boxes: Array, min_score: float, known: Array | None) -> Detections:
+        """As `Detector.at`."""
+        shapes = (boxes * np.tile(photo.reduction, 2)).tolist()
+        proposals, refiner = [Candidate(shape, _USUAL_PROPOSAL, ANY_BODY) for shape in shapes], self._refiner
+        known = None if known is None else known * np.tile(photo.reduction, 2)
+        found = refiner.refine(photo.pixels, proposals, min_score, known) if isinstance(refiner, BodyRefiner) else []
+        return self._finished(found, photo, min_score)
 
     def _finished(self, found: list[Candidate], photo: Photo, min_score: float) -> Detections:
         for body in found:

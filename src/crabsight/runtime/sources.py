@@ -6,6 +6,7 @@ from pathlib import Path
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import UniqueNames, files_under
+from crabsight.core.i18n import tr
 from crabsight.core.parallel import prefetch_map
 from crabsight.core.photos import PHOTO_SUFFIXES, UNREAD_PHOTO_SUFFIXES, Photo
 from crabsight.core.video import VIDEO_SUFFIXES
@@ -37,7 +38,7 @@ def list_sources(given: Iterable[Path], skip: Path | None = None) -> tuple[list[
             found = {path: path.relative_to(root) for path in files_under(root, skip)}
             stems = {path.with_suffix("") for path in found if path.suffix.lower() in PHOTO_SUFFIXES}
             errors += [
-                CrabsightError(f"{path}: this kind of photo is not read. Save it as JPEG or PNG.")
+                CrabsightError(tr("{path}: this kind of photo is not read. Save it as JPEG or PNG.", path=path))
                 for path in found
                 if path.suffix.lower() in UNREAD_PHOTO_SUFFIXES and path.with_suffix("") not in stems
             ]
@@ -47,11 +48,13 @@ def list_sources(given: Iterable[Path], skip: Path | None = None) -> tuple[list[
                 if path.suffix.lower() in MEDIA_SUFFIXES and not _is_our_own(path)
             }
             if not found:
-                errors.append(CrabsightError(f"{root}: no photos or videos in this folder. Check the path."))
+                errors.append(
+                    CrabsightError(tr("{root}: no photos or videos in this folder. Check the path.", root=root))
+                )
         elif root.exists():
             found = {root: Path(root.name)}
         else:
-            errors.append(CrabsightError(f"{root}: no such file or folder. Check the path."))
+            errors.append(CrabsightError(tr("{root}: no such file or folder. Check the path.", root=root)))
             continue
         for path, wanted in found.items():
             sources.setdefault(path, Source(path, names.like(wanted)))

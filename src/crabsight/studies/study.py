@@ -8,9 +8,9 @@ from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike, write_file
 from crabsight.core.locks import locked_folder
 from crabsight.core.report import Section, write_report
+from crabsight.core.scope import hold, job_scope
 from crabsight.core.tables import markdown, write_csv
 from crabsight.data.reader import Reading
-from crabsight.data.scratch import hold, scratch_scope
 from crabsight.studies import plots, tables
 from crabsight.studies.arms import result_file, run_arms
 from crabsight.studies.catalogue import Arm, Study, catalogue
@@ -23,7 +23,7 @@ from crabsight.training import distributed
 from crabsight.training.settings import as_names
 
 
-@scratch_scope()
+@job_scope()
 def study(
     names: str | Sequence[str],
     data: PathLike | Sequence[PathLike],

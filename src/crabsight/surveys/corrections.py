@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import UniqueNames, write_file
+from crabsight.core.i18n import tr
 from crabsight.core.photos import copy_photo, encode_jpeg, read_header
 from crabsight.core.video import frames_at
 from crabsight.data.formats.labelme import save_labelme
@@ -23,17 +24,28 @@ def corrected(survey: Survey, labels: Mapping[int, str | None]) -> Survey:
     crabs = {crab["id"]: crab for crab in every_crab(survey)}
     for number, label in labels.items():
         if number not in crabs or label not in {*survey["classes"], None}:
-            raise CrabsightError(f"This survey has no crab {number}, or no class {label!r}.")
+            raise CrabsightError(
+                tr("This survey has no crab {number}, or no class {label!r}.", number=number, label=label)
+            )
         crab = crabs[number]
         said: Any = {"model_label": crab["label"], "model_unsure": crab["unsure"]}
         crabs[number] = said | crab | {"label": label, "unsure": False}
     return summarised(survey | {"crabs": [*crabs.values()], "other_crabs": []})
 
 
+def accepted(survey: Survey, numbers: Collection[int]) -> Survey:
+    """With these crabs taken as the model leans. That settles their counts, but tells nothing of its mistakes."""
+    crabs: list[Any] = [
+        {"model_unsure": crab["unsure"]} | crab | {"unsure": False, "accepted": True} if crab["id"] in numbers else crab
+        for crab in every_crab(survey)
+    ]
+    return summarised(survey | {"crabs": crabs, "other_crabs": []})
+
+
 def write_corrections(survey: Survey, sources: Path) -> Path:
     """A temporary zip of each photo or frame in which a judged crab showed best, with a Labelme file of all in it."""
     crabs, names = {crab["id"]: crab for crab in every_crab(survey)}, UniqueNames()
-    judged = {(crab["source"], crab["frame"]) for crab in crabs.values() if "model_label" in crab}
+    judged = {(crab["source"], crab["frame"]) for crab in crabs.values() if crab.keys() & {"model_label", "accepted"}}
     by_source: dict[str, dict[int | None, dict[str, Any]]] = defaultdict(dict)
     for scene in survey["scenes"]:
         if (scene["source"], scene["frame"]) in judged:

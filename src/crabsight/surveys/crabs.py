@@ -1,5 +1,6 @@
 """A counted crab, the picture that shows it, and what else was in view."""
 
+import math
 from dataclasses import dataclass
 from typing import IO
 
@@ -10,12 +11,12 @@ from crabsight.core.arrays import Array, Pixels
 from crabsight.core.detections import DetectionRecord
 from crabsight.core.geometry import sides
 from crabsight.core.photos import Photo, encode_jpeg
+from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import RoiRefinement
 from crabsight.runtime.preprocess import roi_crop
 
-CROP = RoiRefinement(
-    size=256, context=2.1, supersampling=2
-)  # wide enough for the claws, whose fur marks a precocious male
+# Wide enough for the claws, whose fur marks a precocious male.
+CROP = RoiRefinement(size=256, context=2.1, supersampling=2)
 
 
 @dataclass(eq=False, slots=True)
@@ -65,6 +66,9 @@ class CrabCrop:
         box = box * np.tile(photo.reduction, 2)
         pixels, zoom, origin = roi_crop(photo.pixels, box.tolist(), CROP)
         return cls(pixels, (box - np.tile(origin, 2)) * zoom, zoom * photo.reduction[0])
+
+    def width_mm(self, detector: Detector, mm_per_pixel: float) -> float:
+        return round(math.dist(*detector.body_span(self.pixels, self.box)) / self.zoom * mm_per_pixel, 1)
 
     def marked(self) -> Pixels:
         """With the box drawn in, because neighbours show too."""

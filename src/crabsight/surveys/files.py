@@ -8,6 +8,7 @@ from typing import Any
 
 from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import write_file
+from crabsight.core.i18n import tr
 from crabsight.core.report import write_report
 from crabsight.core.tables import write_csv
 from crabsight.runtime.sources import SURVEY_FILE as SURVEY_FILE
@@ -51,7 +52,9 @@ def read_survey(folder: Path) -> Survey:
         refuse_newer(survey["format_version"], FORMAT_VERSION, folder)
         return _from_version_1(survey) if survey["format_version"] == 1 else survey
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        raise CrabsightError(f"{folder}: no readable {SURVEY_FILE}. Run the survey again.") from None
+        raise CrabsightError(
+            tr("{folder}: no readable {survey_file}. Run the survey again.", folder=folder, survey_file=SURVEY_FILE)
+        ) from None
 
 
 def _from_version_1(survey: dict[str, Any]) -> Survey:

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import replacing
+from crabsight.core.i18n import tr
 from crabsight.core.photos import Photo
 
 MARKER_MM = 40  # the side of its black square
@@ -23,7 +24,9 @@ def _dictionary() -> cv2.aruco.Dictionary:
 
 def print_marker(path: Path) -> None:
     if path.suffix.lower() != ".pdf":
-        raise CrabsightError(f"{path}: the marker is a PDF, so that it prints at its true size. Name it .pdf.")
+        raise CrabsightError(
+            tr("{path}: the marker is a PDF, so that it prints at its true size. Name it .pdf.", path=path)
+        )
     side = _CELLS * _CELL_DOTS
     page = Image.fromarray(np.pad(marker_picture(side), 2 * _CELL_DOTS, constant_values=255))
     ImageDraw.Draw(page).text(

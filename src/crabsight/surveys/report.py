@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from crabsight.core.classes import class_title
 from crabsight.core.report import Picture, Section
 from crabsight.surveys.summary import Survey, counted
 from crabsight.surveys.wording import cautions, count_table, method_lines, say, verdict_lines
@@ -18,7 +19,11 @@ def report_sections(survey: Survey, language: str, crop: Callable[[int], bytes])
         return say(name, language, **values)
 
     def gallery(title: str, crabs: Sequence[Mapping[str, Any]]) -> Section:
-        captions = (f"{phrase('unsure')} ({crab['label']}?)" if crab["unsure"] else crab["label"] for crab in crabs)
+        captions = (
+            f"{phrase('unsure')} ({name}?)" if crab["unsure"] else name
+            for crab in crabs
+            for name in [class_title(crab["label"], language)]
+        )
         pictures = [
             Picture("jpeg", crop(crab["id"]), f"{crab['id']}: {caption}")
             for crab, caption in zip(crabs[:_MOST_CROPS], captions, strict=False)

@@ -6,13 +6,14 @@ from pathlib import Path
 from crabsight.core.classes import class_from_name
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike
+from crabsight.core.i18n import LANGUAGES, tr
 from crabsight.core.locks import locked_folder
 from crabsight.data.spreadsheet import read_rows
 from crabsight.surveys.corrections import corrected
 from crabsight.surveys.files import CHECK_SHEET, read_survey, write_survey
 from crabsight.surveys.summary import Survey, every_crab
 from crabsight.surveys.survey import check_options
-from crabsight.surveys.wording import LANGUAGES, require_language, say
+from crabsight.surveys.wording import require_language, say
 
 _NO_CRAB = {"none", "no crab", "无", "不是蟹"}
 
@@ -61,4 +62,11 @@ def _meant(text: str | None, number: int, said: str | None, survey: Survey) -> s
             and (known["sex"] in {sex, None} or not meaning.sex)
         ):
             return name
-    raise CrabsightError(f"Crab {number} is judged as {text!r}. Write one of: {', '.join(classes)}, none.")
+    raise CrabsightError(
+        tr(
+            "Crab {number} is judged as {text!r}. Write one of: {names}, none.",
+            number=number,
+            text=text,
+            names=", ".join(classes),
+        )
+    )

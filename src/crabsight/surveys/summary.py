@@ -17,8 +17,9 @@ UNSOUND = {"one tank", "panned", "too small"}  # notes under which crabs are mis
 class CrabRecord(TypedDict):
     id: int
     label: str | None  # None once a person has marked it as no crab
-    model_label: NotRequired[str]  # these two: what it was before a person judged it
+    model_label: NotRequired[str | None]  # these two: what it was before a person judged it, or None if it was missed
     model_unsure: NotRequired[bool]
+    accepted: NotRequired[bool]  # by a person, with many others at once, which is no hand check
     unsure: bool
     score: float
     view: int  # in `views`

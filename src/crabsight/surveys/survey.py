@@ -10,10 +10,11 @@ from typing import Any
 from crabsight.core.classes import ObjectClass
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths, write_file
+from crabsight.core.i18n import tr
 from crabsight.core.locks import locked_folder
 from crabsight.core.naming import error_counts, why_no_verdict
+from crabsight.core.scope import hold, job_scope
 from crabsight.data.roles import with_roles
-from crabsight.data.scratch import hold, scratch_scope
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.sources import list_sources
 from crabsight.surveys.crabs import CountedCrab, Crops, Scene
@@ -28,7 +29,7 @@ MODES = ("samples", "tank", "belt")
 _COMPARED = 4  # earlier views that each is compared with
 
 
-@scratch_scope()
+@job_scope()
 def survey(
     sources: PathLike | Iterable[PathLike],
     model: Detector | PathLike | None = None,
@@ -54,7 +55,9 @@ def survey(
     check_options(mode, limit, {"--mm-per-pixel": mm_per_pixel, "--marker-mm": marker_mm})
     hold(locked_folder(folder))
     if folder and any((folder / name).exists() for name in (SURVEY_FILE, REPORT_FILE, CSV_FILE)):
-        raise CrabsightError(f"{folder}: already holds results, which are never overwritten. Choose another --out.")
+        raise CrabsightError(
+            tr("{folder}: already holds results, which are never overwritten. Choose another --out.", folder=folder)
+        )
     detector = Detector.of(model, "general")
     classes = _counted_classes(detector, roles or {})
     listed, errors = list_sources(given, skip=folder)
@@ -65,7 +68,7 @@ def survey(
         counter = CrabCounter(detector, [known.name for known in classes], crops, mm_per_pixel, marker_mm)
         reader = SurveyReader(counter, listed, mode, folder, Path(relative_to) if relative_to else None, on_progress)
         if not (views := reader.views()):
-            raise CrabsightError("No photo or video could be read.")
+            raise CrabsightError(tr("No photo or video could be read."))
         crabs = _numbered(views, mode)
         for number, (_, crab) in enumerate(crabs, 1):
             if folder and crops and crab.crop:
@@ -114,12 +117,12 @@ def survey(
 
 def check_options(mode: str | None, limit: float | None, lengths: Mapping[str, float | None]) -> None:
     if mode not in {*MODES, None}:
-        raise CrabsightError(f"There is no mode {mode!r}. Choose from: {', '.join(MODES)}.")
+        raise CrabsightError(tr("There is no mode {mode!r}. Choose from: {names}.", mode=mode, names=", ".join(MODES)))
     if limit is not None and not 0 <= limit <= 100:
-        raise CrabsightError(f"--limit is {limit}. Give a percentage from 0 to 100.")
+        raise CrabsightError(tr("--limit is {limit}. Give a percentage from 0 to 100.", limit=limit))
     for option, length in lengths.items():
         if length is not None and not 0 < length < 1000:
-            raise CrabsightError(f"{option} is {length}. Give a number above 0.")
+            raise CrabsightError(tr("{option} is {length}. Give a number above 0.", option=option, length=length))
 
 
 def _counted_classes(detector: Detector, roles: Mapping[str, str]) -> list[ObjectClass]:
@@ -130,7 +133,11 @@ def _counted_classes(detector: Detector, roles: Mapping[str, str]) -> list[Objec
     ]
     if not counted:
         raise CrabsightError(
-            f"{detector.path}: finds only parts, not crabs. To count those, add --role {classes[0].name}=body."
+            tr(
+                "{path}: finds only parts, not crabs. To count those, add --role {name}=body.",
+                path=detector.path,
+                name=classes[0].name,
+            )
         )
     return counted
 

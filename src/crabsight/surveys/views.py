@@ -1,6 +1,5 @@
 """The crabs that one photo shows, and what a run of frames shares with that."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -68,8 +67,7 @@ class CrabCounter:
     def finished(self, crab: CountedCrab, crop: CrabCrop | None, scale: float | None) -> CountedCrab:
         """With its crop stored, and its width."""
         if crop and scale and crab.whole:
-            width = math.dist(*self.detector.body_span(crop.pixels, crop.box)) / crop.zoom
-            crab = replace(crab, size_mm=round(width * scale, 1))
+            crab = replace(crab, size_mm=crop.width_mm(self.detector, scale))
         return replace(crab, crop=self.crops.add(crop.marked())) if crop and self.crops else crab
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from crabsight.core.arrays import Array, Pixels
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import write_file
 from crabsight.core.geometry import box_iou
+from crabsight.core.i18n import tr
 from crabsight.core.photos import Photo
 from crabsight.core.video import VIDEO_SUFFIXES, frames_at
 from crabsight.labelling.key_frames import key_frames
@@ -43,14 +44,15 @@ class Example:
 class ExampleReader:
     """`cache` is a folder that holds nothing else."""
 
-    def __init__(self, cache: Path) -> None:
-        self._cache = cache
+    def __init__(self, cache: Path, on_progress: Callable[[float], None] = lambda _: None) -> None:
+        self._cache, self._on_progress = cache, on_progress
         self.without_crabs: list[str] = []  # the pictures in which no underside was found
         self.copies: list[str] = []
 
     def read(self, exhibits: Sequence[Exhibit]) -> list[Example]:
         examples, seen = list[Example](), dict[Path, Exhibit]()
-        for exhibit in exhibits:
+        for done, exhibit in enumerate(exhibits):
+            self._on_progress(done / len(exhibits))
             try:
                 file = self._cache_file(exhibit)
                 if (first := seen.setdefault(file, exhibit)) is not exhibit:
@@ -69,7 +71,9 @@ class ExampleReader:
 
     def _note_copy(self, first: Exhibit, copy: Exhibit) -> None:
         if first.label != copy.label:
-            raise CrabsightError(f"{first.path} and {copy.path} are one picture, in two classes. Delete one.")
+            raise CrabsightError(
+                tr("{path} and {other} are one picture, in two classes. Delete one.", path=first.path, other=copy.path)
+            )
         self.copies.append(copy.name)
 
     def _cache_file(self, exhibit: Exhibit) -> Path:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import write_file
+from crabsight.core.i18n import tr
 from crabsight.runtime.model_info import METADATA_KEY, SHIPPED_MODELS, ModelInfo
 
 # Protocol Buffers' tags: of ModelProto.metadata_props, and of an entry's key and value.
@@ -35,7 +36,9 @@ def refuse_to_overwrite(path: Path) -> None:
     except (CrabsightError, IndexError):
         is_taught = False
     if not is_taught:
-        raise CrabsightError(f"{path}: not a taught model, so it is not overwritten. Choose another --out.")
+        raise CrabsightError(
+            tr("{path}: not a taught model, so it is not overwritten. Choose another --out.", path=path)
+        )
 
 
 def _entry(value: bytes) -> bytes:

@@ -7,7 +7,7 @@ from typing import TypedDict
 from crabsight.core.report import Picture, Section, write_report
 from crabsight.surveys import wording as survey_wording
 from crabsight.teaching.examples import Example
-from crabsight.teaching.wording import PHRASES
+from crabsight.teaching.wording import say
 
 
 class ClassFigures(TypedDict):
@@ -31,13 +31,9 @@ class TeachingSummary(TypedDict):
     copies: list[str]
 
 
-def _say(phrase: str, language: str, **values: object) -> str:
-    return PHRASES[phrase][language == "zh"].format(**values)
-
-
 def class_table(summary: TeachingSummary, language: str) -> list[list[object]]:
     rows: list[list[object]] = [
-        [_say(name, language) for name in ("class", "crabs", "pictures", "right", "unsure", "wrong")]
+        [say(name, language) for name in ("class", "crabs", "pictures", "right", "unsure", "wrong")]
     ]
     for name, own in summary["classes"].items():
         right, unsure = own["right_percent"], own["unsure_percent"]
@@ -55,18 +51,18 @@ def class_table(summary: TeachingSummary, language: str) -> list[list[object]]:
 def findings(summary: TeachingSummary, language: str) -> list[str]:
     advice = "more" if summary["more_would_help"] else "enough" if summary["accuracy_percent"] >= 97 else "stuck"
     return [
-        _say(summary["left_out"], language),
-        _say(advice, language, half=summary["accuracy_with_half_percent"], all=summary["accuracy_percent"]),
-        _say("looks at", language, **summary["looks_at"]),
+        say(summary["left_out"], language),
+        say(advice, language, half=summary["accuracy_with_half_percent"], all=summary["accuracy_percent"]),
+        say("looks at", language, **summary["looks_at"]),
     ]
 
 
 def cautions(summary: TeachingSummary, language: str) -> list[str]:
-    lines = [_say("ground", language)] if summary["ground_tells"] else []
+    lines = [say("ground", language)] if summary["ground_tells"] else []
     lines += [survey_wording.say(f"no verdict: {summary['no_verdict']}", language)] if summary["no_verdict"] else []
     for phrase, names in (("without crabs", summary["without_crabs"]), ("copies", summary["copies"])):
-        lines += [_say(phrase, language, count=len(names), name=names[0])] if names else []
-    return lines + [_say("suspect", language, name=name, other=other) for name, other in summary["suspects"].items()]
+        lines += [say(phrase, language, count=len(names), name=names[0])] if names else []
+    return lines + [say("suspect", language, name=name, other=other) for name, other in summary["suspects"].items()]
 
 
 def write_teaching_report(path: Path, summary: TeachingSummary, crabs: Sequence[Example], language: str) -> None:
@@ -76,8 +72,8 @@ def write_teaching_report(path: Path, summary: TeachingSummary, crabs: Sequence[
     text = "\n".join([*cautions(summary, language), *findings(summary, language)])
     suspects = [crab for crab in crabs if crab.name in summary["suspects"]]
     sections = [
-        Section(_say("result", language), text, class_table(summary, language)),
-        *([wall(_say("suspects", language), suspects)] if suspects else []),
+        Section(say("result", language), text, class_table(summary, language)),
+        *([wall(say("suspects", language), suspects)] if suspects else []),
         *(wall(name, [crab for crab in crabs if crab.label == name]) for name in summary["classes"]),
     ]
-    write_report(path, _say("title", language), sections, language)
+    write_report(path, say("title", language), sections, language)

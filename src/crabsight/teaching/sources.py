@@ -7,6 +7,7 @@ from pathlib import Path
 
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import files_under
+from crabsight.core.i18n import tr
 from crabsight.data.roles import infer_classes
 from crabsight.runtime.sources import MEDIA_SUFFIXES, list_sources
 from crabsight.surveys.files import SURVEY_FILE, read_survey
@@ -30,7 +31,7 @@ def list_exhibits(given: Sequence[Path]) -> list[Exhibit]:
     exhibits: list[Exhibit] = []
     for root in given:
         if not root.exists():
-            raise CrabsightError(f"{root}: no such folder. Check the path.")
+            raise CrabsightError(tr("{root}: no such folder. Check the path.", root=root))
         if (root / SURVEY_FILE).exists():
             exhibits += _of_survey(root)
         else:
@@ -42,7 +43,9 @@ def list_exhibits(given: Sequence[Path]) -> list[Exhibit]:
 def _of_folders(root: Path) -> Iterator[Exhibit]:
     files = [path.relative_to(root) for path in files_under(root)]
     if loose := [path for path in files if len(path.parts) == 1 and path.suffix.lower() in MEDIA_SUFFIXES]:
-        raise CrabsightError(f"{root / loose[0]}: in no class's folder. Give each class a sub-folder of photos.")
+        raise CrabsightError(
+            tr("{root}: in no class's folder. Give each class a sub-folder of photos.", root=root / loose[0])
+        )
     for folder in sorted(
         path for path in root.glob("*/") if path.is_dir() and not path.name.startswith((".", "__", "$", "@"))
     ):
@@ -78,7 +81,9 @@ def _of_survey(folder: Path) -> Iterator[Exhibit]:
         if "model_label" in crab and crab["label"] is not None:
             judged[crab["source"]].append((crab["frame"], crab["box"], crab["label"]))
     if not judged:
-        raise CrabsightError(f"{folder}: nobody has judged any of this survey's crabs. Run `crabsight review` first.")
+        raise CrabsightError(
+            tr("{folder}: nobody has judged any of this survey's crabs. Run `crabsight review` first.", folder=folder)
+        )
     for source, boxes in judged.items():
         places = (
             folder.parent / "uploads" / source,
@@ -86,5 +91,7 @@ def _of_survey(folder: Path) -> Iterator[Exhibit]:
             folder.parent / source,
         )  # the page's, or a command's
         if not (path := next(filter(Path.is_file, places), None)):
-            raise CrabsightError(f"{source}: this photo of the survey is gone. Run this where the survey was run.")
+            raise CrabsightError(
+                tr("{source}: this photo of the survey is gone. Run this where the survey was run.", source=source)
+            )
         yield Exhibit(path, source, f"{folder} {source}", boxes=boxes)

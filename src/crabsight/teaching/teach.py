@@ -14,10 +14,11 @@ from crabsight.core.classes import ObjectClass, class_from_name
 from crabsight.core.detections import CLEAR_SHARE
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths
+from crabsight.core.i18n import at_place, tr
 from crabsight.core.locks import locked_file
 from crabsight.core.naming import naming_record, why_no_verdict
+from crabsight.core.scope import hold, job_scope
 from crabsight.data.roles import with_roles
-from crabsight.data.scratch import hold, scratch_scope
 from crabsight.runtime.crab_features import VIEWS
 from crabsight.runtime.model_info import ModelInfo, TaughtHead
 from crabsight.runtime.taught import taught_names
@@ -33,7 +34,7 @@ _SUSPECT = 0.8  # another class's share, at which an example looks mislabelled
 _TELLING_GROUND = 0.85  # the accuracy from the ground alone, at which that is a warning
 
 
-@scratch_scope()
+@job_scope()
 def teach(
     examples: PathLike | Iterable[PathLike],
     out: PathLike,
@@ -48,17 +49,27 @@ def teach(
     """
     require_language(language)
     if (path := Path(out)).suffix.lower() != ".onnx":
-        raise CrabsightError(f"{path}: the model's name must end in .onnx.")
+        raise CrabsightError(tr("{path}: the model's name must end in .onnx.", path=path))
     hold(locked_file(path))
     refuse_to_overwrite(path)
     base, exhibits = BaseModelFile(), list_exhibits(as_paths(examples))
     named = {exhibit.label for exhibit in exhibits if exhibit.label} | {
         label for own in exhibits for _, _, label in own.boxes
     }
-    classes = _classes(named, base.info, roles or {})
+    classes = taught_classes(named, base.info, roles or {})
     names, reader = taught_names(classes), ExampleReader(path.with_name(f".{path.stem}.cache"))
     found = reader.read([exhibit for exhibit in exhibits if exhibit.label in {*names, None}])
-    crabs = _corrected(found, corrections or {}, names)
+    crabs = chosen_examples(found, corrections or {}, names)
+    summary = fit(crabs, classes, base, reader, path)
+    write_teaching_report(path.with_suffix(".report.html"), summary, crabs, language)
+    return summary
+
+
+def fit(
+    crabs: Sequence[Example], classes: tuple[ObjectClass, ...], base: BaseModelFile, reader: ExampleReader, path: Path
+) -> TeachingSummary:
+    """Write the model, and return how good it is."""
+    names = taught_names(classes)
     labels = np.array([names.index(crab.label) for crab in crabs])
     groups, left_out = _groups(crabs, labels)
     fitter = HeadFitter(
@@ -93,11 +104,10 @@ def teach(
     trained_on["sizes"] = {known.name: sizes for known in classes if known.role == "body"}
     head = TaughtHead(base.info.classes, base64.b64encode(weights.tobytes()).decode())
     base.write(replace(base.info, classes=classes, trained_on=trained_on, taught=head), path)
-    write_teaching_report(path.with_suffix(".report.html"), summary, crabs, language)
     return summary
 
 
-def _classes(named: set[str], base: ModelInfo, roles: Mapping[str, str]) -> tuple[ObjectClass, ...]:
+def taught_classes(named: set[str], base: ModelInfo, roles: Mapping[str, str]) -> tuple[ObjectClass, ...]:
     """The taught ones with the base's back and tail, in order of name."""
     kept = [known for known in base.classes if known.side != "underside"]
     meant = with_roles([class_from_name(name) for name in sorted(named)], roles)
@@ -106,19 +116,29 @@ def _classes(named: set[str], base: ModelInfo, roles: Mapping[str, str]) -> tupl
         if known.side == "shell-up":
             log.info(f"{known.name} is not taught: a crab that lies shell up is always `back`.")
     if clashes := {known.name for known in taught} & {known.name for known in kept}:
-        raise CrabsightError(f"The model keeps the name {min(clashes)!r} for itself. Rename that class.")
+        raise CrabsightError(tr("The model keeps the name {name!r} for itself. Rename that class.", name=min(clashes)))
     if not 2 <= len(taught) <= MOST_CLASSES:
         listed = f": {', '.join(known.name for known in taught)}" if 0 < len(taught) < 2 else ""
         raise CrabsightError(
-            f"Teaching takes 2 to {MOST_CLASSES} classes, and there are {len(taught)}{listed}. "
-            "Give each class a sub-folder of photos, such as precocious and normal."
+            tr(
+                "Teaching takes 2 to {most} classes, and there are {count}{listed}. Give each class a"
+                " sub-folder of photos, such as precocious and normal.",
+                most=MOST_CLASSES,
+                count=len(taught),
+                listed=listed,
+            )
         )
     return tuple(sorted([*taught, *kept], key=lambda known: known.name))
 
 
-def _corrected(found: Sequence[Example], corrections: Mapping[str, str | None], names: Sequence[str]) -> list[Example]:
+def chosen_examples(
+    found: Sequence[Example], corrections: Mapping[str, str | None], names: Sequence[str]
+) -> list[Example]:
+    """Corrected, and no more of a class than help."""
     if unknown := corrections.keys() - {crab.name for crab in found} or {*corrections.values()} - {*names, None}:
-        raise CrabsightError(f"There is no crab or class {unknown.pop()!r}. Name them as the report does.")
+        raise CrabsightError(
+            tr("There is no crab or class {unknown!r}. Name them as the report does.", unknown=unknown.pop())
+        )
     crabs = [
         replace(crab, label=label)
         for crab in found
@@ -127,11 +147,15 @@ def _corrected(found: Sequence[Example], corrections: Mapping[str, str | None], 
     counts, kept = Counter(crab.label for crab in crabs), []
     for name in names:
         if counts[name] < FEWEST_EXAMPLES:
-            remedy = "Photograph them underside up, each body at least 1/20 of the photo's width"
-            raise CrabsightError(
-                f"{name}: {counts[name] or 'no'} undersides were found, and {FEWEST_EXAMPLES} are the least. "
-                f"{'Add more: ten are usual' if counts[name] else remedy}."
+            remedy = (
+                tr("Add more: ten are usual.")
+                if counts[name]
+                else tr("Photograph them underside up, each body at least 1/20 of the photo's width.")
             )
+            found_here = tr(
+                "{count} undersides were found, and {least} are the least. ", count=counts[name], least=FEWEST_EXAMPLES
+            )
+            raise CrabsightError(at_place(name, found_here + remedy))
         own = [crab for crab in crabs if crab.label == name]
         kept += [own[at] for at in np.linspace(0, len(own) - 1, min(len(own), MOST_EXAMPLES), dtype=int)]
     return kept

@@ -11,6 +11,7 @@ from typing import Any
 from safetensors.torch import load, save
 
 from crabsight.core.errors import log
+from crabsight.core.photos import read_photo
 from crabsight.data.labels import LabelledPhoto
 from crabsight.evaluation.metrics import Evaluation
 from crabsight.models.losses.inputs import Loss
@@ -23,6 +24,7 @@ from crabsight.training.settings import Settings
 from crabsight.training.trainer import Trainer
 
 _CHECKPOINT_SECONDS, _LOG_SECONDS = 15, 20  # seconds
+_PREVIEW_SCORE = 0.4
 _WORK_PER_CHECKPOINT = 30  # a large network is saved less often, so that saving takes at most one part in this many
 
 
@@ -37,6 +39,7 @@ class Progress:
     elapsed: float = 0
     recent_losses: dict[str, float] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)
+    preview: dict[str, Any] | None = None  # a validation photo's `path`, and the `detections` at the last validation
 
     @property
     def fraction(self) -> float:
@@ -81,6 +84,8 @@ class TrainLoop:
                 progress.history.append(
                     {"step": progress.step, "loss": recent, "validation": self.score(trainer.ema_model)}
                 )
+                if self.on_progress:
+                    progress.preview = self._preview(trainer.ema_model)
             if self.on_progress:
                 self.on_progress(progress)
             finished = progress.fraction == 1
@@ -93,6 +98,11 @@ class TrainLoop:
                 logged = progress.elapsed
         trained_on = model.info.trained_on | {"steps": progress.step, "history": progress.history}
         return replace(trainer.ema_model, info=replace(model.info, trained_on=trained_on))
+
+    def _preview(self, model: Model) -> dict[str, Any]:
+        path = max(self.validation, key=lambda photo: len(photo.objects)).path
+        found = model.predict(read_photo(path, model.info.preprocess.decode_size), _PREVIEW_SCORE)
+        return {"path": str(path), "detections": found.as_records()}
 
     def score(self, model: Model) -> dict[str, float]:
         """AP50 and AP on the validation photos."""

@@ -11,13 +11,14 @@ from tempfile import TemporaryDirectory
 
 from crabsight.core.errors import log
 from crabsight.core.files import PathLike, as_paths
+from crabsight.core.i18n import tr
 from crabsight.core.locks import locked_folder
 from crabsight.core.naming import why_no_verdict
 from crabsight.core.photos import photo_hash
 from crabsight.core.report import Section
+from crabsight.core.scope import hold, job_scope
 from crabsight.data.audit import load_checked
 from crabsight.data.reader import Reading
-from crabsight.data.scratch import hold, scratch_scope
 from crabsight.data.stratify import set_validation_aside
 from crabsight.evaluation.metrics import EvaluationSummary
 from crabsight.exporting.export import export_checked
@@ -40,7 +41,7 @@ from crabsight.training.settings import FRESH_STARTS, Settings, as_names
 from crabsight.training.teacher import label_by_teacher
 
 
-@scratch_scope()
+@job_scope()
 def train(
     data: PathLike | Sequence[PathLike],
     out: PathLike,
@@ -115,15 +116,24 @@ def train(
     exported = export_checked(trained, budget.calibration, budget.validation, run.model)
     notes = []
     if not all(checked.groups.identified):
-        notes.append(Section("Split", "Animal identity is unknown for some photos, so an animal may be on both sides."))
-    if kinds := Counter(problem.kind for problem in checked.problems):
-        notes.append(Section("Problems in the data", "`crabsight data check` lists them.", facts=dict(kinds)))
+        notes.append(
+            Section(tr("Split"), tr("Animal identity is unknown for some photos, so an animal may be on both sides."))
+        )
+    if checked.problems:
+        notes.append(
+            Section(tr("Problems in the data"), tr("The data check lists {count}.", count=len(checked.problems)))
+        )
     if teacher is not None:
-        notes.append(Section("Labels", f"They are those of {Path(teacher).name}, so these figures compare with that."))
+        notes.append(
+            Section(
+                tr("Labels"),
+                tr("They are those of {name}, so these figures compare with that.", name=Path(teacher).name),
+            )
+        )
     info = exported.info
     if any(known.maturity for known in info.classes) and (reason := why_no_verdict(info.classes, info.trained_on)):
         log.warning(caution := say(f"no verdict: {reason}", "en"))
-        notes.insert(0, Section("Surveys", caution))
+        notes.insert(0, Section(tr("Surveys"), caution))
     summary = report_run(run, exported, after=notes)
     run.checkpoint.unlink()  # which marks the run as finished
     return summary

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from crabsight.core.errors import CrabsightError
+from crabsight.core.i18n import tr
 from crabsight.models.families import FAMILIES
 from crabsight.models.losses.aligner import aligner_loss
 from crabsight.models.losses.edge import edge_loss
@@ -68,7 +69,7 @@ class Trainer:
             named = [self._backward(batch, fraction) for batch in batches]
         except torch.OutOfMemoryError:
             raise CrabsightError(
-                "The GPU's memory is full. Train with a smaller --batch-size or --input-size."
+                tr("The GPU's memory is full. Train with a smaller --batch-size or --input-size.")
             ) from None
         names = list(dict.fromkeys(name for terms in named for name in terms))
         means = [torch.stack([terms[name] for terms in named if name in terms]).mean() for name in names]
@@ -81,8 +82,11 @@ class Trainer:
             self._failures += 1
             if self._failures == _MAX_FAILURES:
                 raise CrabsightError(
-                    f"The loss was not finite {_MAX_FAILURES} steps running; the last good checkpoint is untouched. "
-                    "Train into a new folder with a lower --learning-rate, or with --no-mixed-precision."
+                    tr(
+                        "The loss was not finite {count} steps running; the last good checkpoint is untouched."
+                        " Train into a new folder with a lower --learning-rate, or with --no-mixed-precision.",
+                        count=_MAX_FAILURES,
+                    )
                 )
             return None
         self._failures = 0

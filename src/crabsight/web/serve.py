@@ -2,29 +2,39 @@
 
 import mimetypes
 import secrets
+import signal
 import socket
 import sys
+import threading
 import webbrowser
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import segno
-import uvicorn
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
+from starlette.requests import ClientDisconnect
 
 import crabsight
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths
-from crabsight.web.guard import Guard, is_loopback, refusal_response
-from crabsight.web.inspecting import Models, inspect_routes
+from crabsight.core.i18n import LANGUAGES, catalogue, tr
+from crabsight.runtime.sources import MEDIA_SUFFIXES
+from crabsight.web.guard import is_loopback, refusal_response
+from crabsight.web.inspecting import inspect_routes
+from crabsight.web.installing import Installation, can_train, installation_routes
 from crabsight.web.jobs import Jobs
+from crabsight.web.labelling import labelling_routes
+from crabsight.web.models import Models
+from crabsight.web.phone import PhoneAccess, guarded_server, listen, phone_routes
+from crabsight.web.refusals import RefusalError, for_the_page, language_of, reason_for
 from crabsight.web.surveying import survey_routes
-from crabsight.web.training import can_train, training_routes
+from crabsight.web.teaching import teaching_routes
+from crabsight.web.training import training_routes
 from crabsight.web.watching import Watch, line_routes
-from crabsight.web.wording import RefusalError
 
 
 def serve(
@@ -36,15 +46,14 @@ def serve(
     monitor: PathLike | None = None,
     open_browser: bool = False,
 ) -> None:
-    """Serve until Ctrl-C. Surveys and trainings are kept in `home`. Any `host` but loopback needs an access token."""
+    """Serve until Ctrl-C. What the page makes is kept in `home`. Any `host` but loopback needs an access token."""
     folder = Path.home() / "crabsight-data" if home is None else Path(home).absolute()
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = listen(host, port)
     except (OSError, UnicodeError):
         raise CrabsightError(
             f"Cannot listen on {host}:{port}. Choose another --port, and a --host of this computer."
         ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an acknowledgement
     token = None if is_loopback(host) else secrets.token_urlsafe(16)
     shown = f"[{host}]" if ":" in host else host
     if host in {"0.0.0.0", "::", ""}:
@@ -55,53 +64,63 @@ def serve(
     link = f"http://{shown}:{listener.getsockname()[1]}/" + (f"?token={token}" if token else "")
     watch = Watch(folder / "line" if monitor is None else Path(monitor), folder / "demo-line")
     with listener, application(folder, as_paths(models), watch, token and link) as app:
-        log.info(f"Open {link} in a browser. Surveys and models are kept in {folder}")
+        log.info(tr("Open {link} in a browser. Surveys and models are kept in {folder}", link=link, folder=folder))
         if token:
             segno.make(link).terminal(sys.stderr, border=2)
             log.warning("Anyone on this network who has that link can use the page. It is not encrypted.")
         if open_browser:
             webbrowser.open(link)
-        config = uvicorn.Config(
-            Guard(app, token, host),
-            log_level="error",
-            lifespan="off",
-            ws="none",
-            proxy_headers=False,
-            timeout_graceful_shutdown=2,
-        )
-        uvicorn.Server(config).run([listener])
+        if threading.current_thread() is threading.main_thread():  # so that what the page has started ends with it
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        guarded_server(app, token, host).run([listener])
 
 
 @contextmanager
 def application(home: Path, given: Sequence[Path], watch: Watch, phone_link: str | None) -> Iterator[FastAPI]:
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="crabsight", version=crabsight.__version__, docs_url=None, redoc_url=None)
+    phones = PhoneAccess(app, phone_link)
 
     @app.get("/api/about", tags=["detect"])
     def about() -> dict[str, Any]:
         """Whether training is installed, and the QR code for phones if the page is open to the network."""
-        return {
-            "can_train": can_train(),
-            "qr_code": phone_link and segno.make(phone_link).svg_data_uri(scale=6, light="white"),
-        }
+        return {"can_train": can_train(), "suffixes": sorted(MEDIA_SUFFIXES), **phones.describe()}
+
+    @app.get("/api/catalogues", tags=["detect"])
+    def catalogues() -> dict[str, dict[str, str]]:
+        """For each language, what it has for each English text."""
+        return {language: catalogue(language) for language in LANGUAGES}
 
     def explain(request: Request, error: Exception) -> Response:
-        return refusal_response(request, RefusalError("failed", reason=str(error)))
+        status, reason = 400 if isinstance(error, CrabsightError) else 500, reason_for(error)
+        if isinstance(error, RefusalError):
+            status = error.status_code
+        elif isinstance(error, RequestValidationError):
+            fields = ", ".join(dict.fromkeys(str(own["loc"][-1]) for own in error.errors()))
+            status, reason = 422, tr("That value cannot be used ({fields}). Check it and try again.", fields=fields)
+        return refusal_response(request, status, for_the_page(reason, home)[language_of(request)])
 
-    app.add_exception_handler(RefusalError, refusal_response)
-    app.add_exception_handler(CrabsightError, explain)
+    for kind in (RefusalError, CrabsightError, RequestValidationError, ClientDisconnect, OSError, Exception):
+        app.add_exception_handler(kind, explain)
     mimetypes.add_type("text/javascript", ".js")  # Windows often has it as plain text, which browsers refuse to run
-    with closing(Jobs(home / "surveys")) as surveys, closing(Jobs(home / "trainings")) as trainings:
-        models = Models(given, trainings)
+    with ExitStack() as stack:
+        surveys, trainings = (stack.enter_context(closing(Jobs(home, kind))) for kind in ("surveys", "trainings"))
+        labellings, teachings = (
+            stack.enter_context(closing(Jobs(home, kind, open_ended=True))) for kind in ("labellings", "teachings")
+        )
+        stack.callback(watch.set_demo, running=False)
+        stack.callback(phones.close)
+        models = Models(given, [teachings, trainings])
         for router in (
             inspect_routes(models),
+            teaching_routes(teachings, labellings),
             survey_routes(surveys, models),
-            training_routes(trainings),
+            labelling_routes(labellings, models),
+            training_routes(trainings, labellings),
+            installation_routes(Installation()),
             line_routes(watch),
+            phone_routes(phones),
         ):
             app.include_router(router)
         app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
-        try:
-            yield app
-        finally:
-            watch.set_demo(running=False)
+        yield app

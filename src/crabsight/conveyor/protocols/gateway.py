@@ -54,7 +54,7 @@ class Gateway:
                 problems = {protocol.peer: protocol.problem for protocol in protocols}
                 lost = sum(protocol.outbox.lost for protocol in protocols)
                 if not self._ended.is_set():
-                    tell({"problems": problems, "lost": lost})
+                    tell({"problems": {peer: text and vars(text) for peer, text in problems.items()}, "lost": lost})
                 down = sorted({*filter(problems.get, problems), *(self._line.status.get("down", ()) - problems.keys())})
                 for protocol in protocols:
                     protocol.publish(self._line.status | {"down": down, "lost": lost, "state": state})

@@ -10,6 +10,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 
 from crabsight.conveyor.protocols import registers
 from crabsight.conveyor.protocols.interface import SEXES, STATES, STATUSES, LineProtocol, LineState, timing
+from crabsight.core.i18n import tr
 
 _READS, _WRITES = {3, 4}, {6, 16, 23}  # function codes
 _SILENT_AFTER, _CLOSED_AFTER = 2.0, 60.0  # seconds
@@ -29,7 +30,7 @@ class ModbusServer(LineProtocol):
     def problem(self) -> str | None:
         """A PLC that was polling has stopped, or results are being lost before any has begun."""
         is_down = self.outbox.lost if self._polled is None else time.monotonic() - self._polled > _SILENT_AFTER
-        return "The PLC is not polling" if is_down else None
+        return tr("The PLC is not polling") if is_down else None
 
     async def start(self) -> int:
         address = self._settings["host"], self._settings["modbus_port"]

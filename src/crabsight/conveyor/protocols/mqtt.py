@@ -15,6 +15,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from crabsight.conveyor.protocols.interface import LineProtocol, LineState
+from crabsight.core.i18n import tr
 
 _GRACE = 3.0  # seconds to connect in, at the start
 
@@ -47,13 +48,16 @@ class MqttPublisher(LineProtocol):
     @property
     def problem(self) -> str | None:
         is_down = not self._client.is_connected() and time.monotonic() - self._started > _GRACE
-        return self._refusal or ("The MQTT broker cannot be reached" if is_down else None)
+        return self._refusal or (tr("The MQTT broker cannot be reached") if is_down else None)
 
     def _on_answer(
         self, _client: Client, _data: object, _flags: object, reason: ReasonCode, _properties: object
     ) -> None:
         self._refusal = (
-            f"The MQTT broker refuses the login ({reason}). Check the user, password and mqtt_client_id"
+            tr(
+                "The MQTT broker refuses the login ({reason}). Check the user, password and mqtt_client_id",
+                reason=str(reason),
+            )
             if reason.is_failure
             else None
         )
@@ -63,7 +67,7 @@ class MqttPublisher(LineProtocol):
             sys.exception(), ssl.SSLCertVerificationError
         )  # paho calls this while it handles that
         self._refusal = (
-            "The MQTT broker's certificate is not trusted. Check its name, and mqtt_ca" if is_untrusted else None
+            tr("The MQTT broker's certificate is not trusted. Check its name, and mqtt_ca") if is_untrusted else None
         )
 
     def publish(self, status: dict[str, Any], *, last: bool = False) -> None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from crabsight.conveyor.protocols.interface import SEXES, STATES, STATUSES, LineProtocol, LineState, timing
+from crabsight.core.i18n import tr
 
 _LONGEST_LINE, _MOST_CLIENTS = 256, 32
 
@@ -23,7 +24,7 @@ class TcpServer(LineProtocol):
     def problem(self) -> str | None:
         """Where Modbus is served too, this port may be unused."""
         is_unheard = self.outbox.lost and not self._clients and self._settings["modbus_port"] is None
-        return "No robot is connected" if is_unheard else None
+        return tr("No robot is connected") if is_unheard else None
 
     async def start(self) -> int:
         self._server = await asyncio.start_server(self._converse, self._settings["host"], self._settings["tcp_port"])

@@ -18,6 +18,7 @@ from crabsight.conveyor.sources.interface import (
 )
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import files_under
+from crabsight.core.i18n import tr
 from crabsight.core.photos import PHOTO_SUFFIXES, read_photo
 
 _FOLDER_POLL, _COPYING = 0.02, 5  # seconds; a photo that is still unreadable after the latter is broken
@@ -50,7 +51,7 @@ class WatchedFolder(FrameSource):
         while True:
             if not self._path.is_dir():
                 while not self._path.is_dir():
-                    yield Fault(f"the folder {self._path} is gone")
+                    yield Fault(tr("the folder {path} is gone", path=self._path))
                     time.sleep(TICK)
                 self._done = self._listing()  # whatever came meanwhile is stale
             before, present = time.monotonic(), self._listing()

@@ -17,6 +17,7 @@ from crabsight.conveyor.sources.interface import TICK, Frame, Ready, SourceOptio
 from crabsight.conveyor.sources.live_camera import LiveCamera
 from crabsight.core.arrays import Array, Pixels
 from crabsight.core.errors import CrabsightError, first_line
+from crabsight.core.i18n import tr
 
 PREFIX = "genicam:"
 _PRODUCER_FOLDERS = "GENICAM_GENTL64_PATH"  # which makers' installers set
@@ -89,7 +90,7 @@ class GenicamCamera(LiveCamera):
 
     @property
     def _shown_name(self) -> str:
-        return f"camera {self._serial}"
+        return tr("camera {serial}", serial=self._serial)
 
     def fire(self) -> None:
         if (nodes := self._nodes) and (self._trigger or "").lower() == "software":
@@ -114,7 +115,11 @@ class GenicamCamera(LiveCamera):
                     else:
                         yield None
         except errors as error:
-            self._problem = f"no picture from {self._shown_name} ({first_line(error).removesuffix('.')})"
+            self._problem = tr(
+                "no picture from {camera} ({reason})",
+                camera=self._shown_name,
+                reason=error if isinstance(error, ConnectionError) else first_line(error).removesuffix("."),
+            )
         finally:
             self._nodes = None
 
@@ -131,7 +136,7 @@ class GenicamCamera(LiveCamera):
             if not self._serial and len({*serials}) > 1:
                 raise CrabsightError(f"There are several cameras. Name one, as in {PREFIX}{serials[0]}.")
             if not (rows := [row for row, serial in enumerate(serials) if self._serial in {"", serial}]):
-                raise ConnectionError(f"it is not connected; found: {', '.join(serials) or 'none'}")
+                raise ConnectionError(tr("it is not connected; found: {names}", names=", ".join(serials) or tr("none")))
             with harvester.create(rows[0]) as acquirer:
                 self._configure(acquirer.remote_device.node_map)
                 yield acquirer

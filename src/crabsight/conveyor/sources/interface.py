@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ClassVar, TypeAlias
 
 from crabsight.core.arrays import Pixels
+from crabsight.core.i18n import tr
 
 TICK = 0.1  # seconds
 FIRED_PAUSE = 0.3  # seconds between a camera's frames, beyond which a triggered line takes it to be fired
@@ -29,7 +30,7 @@ class Fault:
 
 
 def unless_black(frame: Frame) -> Frame | Fault:
-    return Fault("the picture is black") if frame.pixels[::32, ::32].max() < 8 else frame
+    return Fault(tr("the picture is black")) if frame.pixels[::32, ::32].max() < 8 else frame
 
 
 class Ready:

@@ -18,6 +18,7 @@ from crabsight.conveyor.sources.interface import (
     SourceOptions,
     unless_black,
 )
+from crabsight.core.i18n import tr
 
 
 class LiveCamera(FrameSource):
@@ -54,7 +55,7 @@ class LiveCamera(FrameSource):
                     is_black = isinstance(checked := unless_black(item), Fault)
                     yield checked
                 elif not item and (self._problem or time.monotonic() > due):
-                    yield Fault(self._problem or f"no picture from {self._shown_name}")
+                    yield Fault(self._problem or tr("no picture from {camera}", camera=self._shown_name))
                 else:
                     yield None if is_black else item
         finally:

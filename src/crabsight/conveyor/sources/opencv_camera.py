@@ -13,6 +13,7 @@ import cv2
 
 from crabsight.conveyor.sources.interface import FIRED_PAUSE, Frame
 from crabsight.conveyor.sources.live_camera import LiveCamera
+from crabsight.core.i18n import tr
 
 _SETTLING = 0.5  # seconds of frames that are thrown away after a gap, because they waited in a buffer
 _TIMEOUT = 3  # seconds, at the least
@@ -57,7 +58,7 @@ class OpenCvCamera(LiveCamera):
         capture = self._open()
         self._note_login(refused=is_remote and not capture.isOpened() and _wants_login(self._name))
         if not capture.isOpened():
-            self._problem = self._problem or f"no picture from {self._shown_name}"
+            self._problem = self._problem or tr("no picture from {camera}", camera=self._shown_name)
         # FFmpeg knows that such a frame has ended only when the next begins, so it would show the crab before.
         codec = int(capture.get(cv2.CAP_PROP_FOURCC)).to_bytes(4, "little", signed=True).lower()
         lags, late = is_remote and options.triggered and codec in _LAGGING, 0
@@ -80,8 +81,9 @@ class OpenCvCamera(LiveCamera):
                     trusted_from = now + _SETTLING
                 late = late + 1 if lags and now - last > FIRED_PAUSE else 0
                 if late > 1:
-                    self._problem = (
-                        f"{self._shown_name} is fired, but its H.264 or H.265 comes a frame late. Choose MJPEG"
+                    self._problem = tr(
+                        "{camera} is fired, but its H.264 or H.265 comes a frame late. Choose MJPEG",
+                        camera=self._shown_name,
                     )
                 last, rgb = now, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
                 yield Frame(0, now, now - options.delay, rgb) if now >= trusted_from and not late else None
@@ -91,7 +93,11 @@ class OpenCvCamera(LiveCamera):
     def _note_login(self, *, refused: bool) -> None:
         self._retry_after = _LOGIN_PAUSES[min(self._refusals, len(_LOGIN_PAUSES) - 1)] if refused else 0.5
         self._refusals = self._refusals + 1 if refused else 0
-        reason = f"{self._shown_name} refuses the user, password or path. The next try is in {self._retry_after:g} s"
+        reason = tr(
+            "{camera} refuses the user, password or path. The next try is in {seconds:g} s",
+            camera=self._shown_name,
+            seconds=self._retry_after,
+        )
         self._problem = reason if refused else None
 
     def _open(self) -> cv2.VideoCapture:

@@ -10,6 +10,7 @@ import numpy as np
 from crabsight.core.arrays import Array
 from crabsight.core.files import write_file
 from crabsight.core.geometry import bounding_box
+from crabsight.core.i18n import tr
 from crabsight.data.formats.raw import (
     LabelFile,
     LabelFormat,
@@ -35,29 +36,31 @@ def read_coco(file: LabelFile) -> list[RawAnnotation]:
     path, document = file.path, file.document
     categories, annotations_by_id = {}, {}
     for index, category in _listed(document, "categories"):
-        with at(f"category {index}"):
+        with at(tr("category {index}", index=index)):
             categories[str(category["id"])] = class_name(category["name"]), category.get("keypoints") or ()
     for index, image in _listed(document, "images"):
-        with at(f"image {index}"):
+        with at(tr("image {index}", index=index)):
             if (key := str(image["id"])) in annotations_by_id:
-                raise MalformedError(f"the id {key} is used twice")
+                raise MalformedError(tr("the id {key} is used twice", key=key))
             size = recorded_size(image.get("width"), image.get("height"))
             annotations_by_id[key] = RawAnnotation(path, str(image["file_name"]), size, shared=True)
     for index, annotation in _listed(document, "annotations"):
-        with at(f"annotation {index}"):
+        with at(tr("annotation {index}", index=index)):
             for name, known in (("image_id", annotations_by_id), ("category_id", categories)):
                 if str(annotation[name]) not in known:
-                    raise MalformedError(f"no entry has the {name} {annotation[name]!r}")
+                    raise MalformedError(tr("no entry has the {name} {value!r}", name=name, value=annotation[name]))
             raw = annotations_by_id[str(annotation["image_id"])]
             label, point_names = categories[str(annotation["category_id"])]
             attributes = own if isinstance(own := annotation.get("attributes"), dict) else {}
             # CVAT, which alone writes `occluded`, marks every mask and ellipse as a crowd.
             if annotation.get("iscrowd") in (1, "1") and "occluded" not in attributes:
-                raw.skipped.append(f"crowd region {label!r}")
+                raw.skipped.append(tr("crowd region {label!r}", label=label))
                 continue
             rows = np.array([number(value) for value in annotation.get("keypoints") or ()]).reshape(-1, 3)
             if len(rows) not in {0, len(point_names)} and rows.any():
-                raise MalformedError(f"{len(rows)} keypoints, but its category names {len(point_names)}")
+                raise MalformedError(
+                    tr("{count} keypoints, but its category names {named}", count=len(rows), named=len(point_names))
+                )
             points = visible_points(point_names, rows) if rows.any() else {}
             if label == _LABEL_STUDIO_POINTS and point_names:
                 for name, place in points.items():
@@ -72,7 +75,7 @@ def read_coco(file: LabelFile) -> list[RawAnnotation]:
 
 def _listed(document: dict[str, Any], key: str) -> "enumerate[Any]":
     if not isinstance(document.get(key), list):
-        raise MalformedError(f"the list {key!r} is missing")
+        raise MalformedError(tr("the list {key!r} is missing", key=key))
     return enumerate(document[key], 1)
 
 
@@ -83,7 +86,7 @@ def _outline(annotation: dict[str, Any]) -> Array:
     if polygon is not None and not annotation.get("bbox"):
         return polygon
     if len(annotation["bbox"]) != 4:
-        raise MalformedError("'bbox' needs 4 numbers")
+        raise MalformedError(tr("'bbox' needs 4 numbers"))
     box = vertices(annotation["bbox"]).cumsum(axis=0)
     if polygon is None or len(polygon) < 3 or abs(bounding_box(polygon) - box.ravel()).max() > 1.5:
         return box

@@ -1,6 +1,7 @@
 """Colabeler's XML."""
 
 from crabsight.core.geometry import corners
+from crabsight.core.i18n import tr
 from crabsight.data.formats.raw import (
     LabelFile,
     LabelFormat,
@@ -20,7 +21,7 @@ def read_colabeler(file: LabelFile) -> list[RawAnnotation]:
         size = recorded_size(*(root.findtext(f"size/{side}", "").strip() for side in ("width", "height")))
     raw = RawAnnotation(file.path, root.findtext("path", "").strip(), size)
     for index, item in enumerate(root.iterfind("outputs/object/item"), 1):
-        with at(f"item {index}"):
+        with at(tr("item {index}", index=index)):
             label, shapes = class_name(item.findtext("name")), {own.tag: own for own in item if len(own)}
             fields = {field.tag: field.text for shape in shapes.values() for field in shape}
             if "bndbox" in shapes:

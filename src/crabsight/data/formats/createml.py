@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from crabsight.core.i18n import tr
 from crabsight.data.formats.raw import LabelFile, LabelFormat, RawAnnotation, at, class_name, first_entry, pairs_in
 from crabsight.data.labels import LabelledObject
 
@@ -11,7 +12,7 @@ _NAME_KEYS, _LIST_KEYS = ("image", "imagefilename", "imageFilename"), ("annotati
 def read_createml(file: LabelFile) -> list[RawAnnotation]:
     annotations, shared = [], len(file.document) > 1 or not file.expected
     for index, entry in enumerate(file.document, 1):
-        with at(f"image {index}"):
+        with at(tr("image {index}", index=index)):
             name, listed = (entry[next(filter(entry.__contains__, keys), keys[0])] for keys in (_NAME_KEYS, _LIST_KEYS))
             annotations.append(raw := RawAnnotation(file.path, str(name), shared=shared))
             for shape in listed:

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from crabsight.core.arrays import Array
 from crabsight.core.files import write_file
+from crabsight.core.i18n import tr
 from crabsight.data.formats.raw import (
     OWNER_KEY,
     LabelFile,
@@ -35,7 +36,7 @@ def read_cvat(file: LabelFile) -> list[RawAnnotation]:
     with at("<track>"):
         annotations = _frames(file) if root.find("track") is not None else []
     for index, image in enumerate(root.iterfind("image"), 1):
-        with at(f"image {index} ({image.get('name')})"):
+        with at(tr("image {index} ({name})", index=index, name=image.get("name"))):
             size = recorded_size(image.get("width"), image.get("height"))
             raw = RawAnnotation(path, image.attrib["name"], size, subset=image.get("subset", ""), shared=True)
             for element in image:

@@ -1,5 +1,6 @@
 """The JSON that ISAT (Interactive Semi-automatic Annotation Tool) saves beside each photo."""
 
+from crabsight.core.i18n import tr
 from crabsight.data.formats.raw import LabelFile, LabelFormat, RawAnnotation, at, class_name, recorded_size, vertices
 
 
@@ -8,10 +9,10 @@ def read_isat(file: LabelFile) -> list[RawAnnotation]:
         info, objects = file.document["info"], list(file.document.get("objects") or ())
         raw = RawAnnotation(file.path, str(info.get("name", "")), recorded_size(info.get("width"), info.get("height")))
     for index, shape in enumerate(objects, 1):
-        with at(f"object {index}"):
+        with at(tr("object {index}", index=index)):
             label = class_name(shape["category"])
             if shape.get("iscrowd"):
-                raw.skipped.append(f"crowd region {label!r}")
+                raw.skipped.append(tr("crowd region {label!r}", label=label))
             else:
                 raw.add(
                     label,

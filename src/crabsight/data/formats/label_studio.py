@@ -7,6 +7,7 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.geometry import corners, rotation
+from crabsight.core.i18n import tr
 from crabsight.core.photos import PHOTO_SUFFIXES
 from crabsight.data.formats.raw import (
     LabelFile,
@@ -28,7 +29,7 @@ _ANSWERS = {"annotations", "completions", "predictions"}
 def read_label_studio(file: LabelFile) -> list[RawAnnotation]:
     annotations = []
     for index, task in enumerate(file.document if isinstance(file.document, list) else [file.document], 1):
-        with at(f"task {index}"):
+        with at(tr("task {index}", index=index)):
             raw = RawAnnotation(file.path, _photo_name(task.get("data", task)), shared=True)
             if (results := _results(task, raw)) is not None:
                 named = {result.get("id") for result in results if _labels(result)}
@@ -46,7 +47,7 @@ def _photo_name(data: dict[str, Any]) -> str:
         if PurePosixPath(name).suffix.lower() in PHOTO_SUFFIXES:
             return name
     if "image" not in data:
-        raise MalformedError("its data names no photo")
+        raise MalformedError(tr("its data names no photo"))
     return str(data["image"])
 
 
@@ -58,7 +59,9 @@ def _results(task: dict[str, Any], raw: RawAnnotation) -> list[dict[str, Any]] |
         return [region | {"value": region} for region in regions if isinstance(region, dict)] if is_done else None
     answers = [own for own in task.get("annotations") or task.get("completions") or () if not own.get("was_cancelled")]
     if len(answers) > 1:
-        raw.doubts.append(f"it has {len(answers)} annotations. Its ground truth, or else the last, is used.")
+        raw.doubts.append(
+            tr("it has {count} annotations. Its ground truth, or else the last, is used.", count=len(answers))
+        )
     if not answers:
         answers, raw.unchecked = [own for own in task.get("predictions") or () if isinstance(own, dict)], True
     return max(answers[::-1], key=lambda own: bool(own.get("ground_truth")))["result"] if answers else None
@@ -75,12 +78,12 @@ def _is_region(result: dict[str, Any]) -> bool:
 def _add(raw: RawAnnotation, result: dict[str, Any]) -> None:
     value, labels = result["value"], _labels(result)
     if len(labels) != 1:
-        raw.skipped.append(f"a region with {len(labels)} labels")
+        raw.skipped.append(tr("a region with {count} labels", count=len(labels)))
         return
     (size,) = pairs_in(result, "original_width", "original_height")
     raw.size, label = (size[0], size[1]), class_name(labels[0])
     if (outline := _outline(value, size / 100)) is None:
-        raw.skipped.append(f"brush mask {label!r}")
+        raw.skipped.append(tr("brush mask {label!r}", label=label))
     else:
         raw.add(label, outline, result.get("parentID") or result.get("id"))
 

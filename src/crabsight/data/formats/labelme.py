@@ -11,6 +11,7 @@ import numpy as np
 from crabsight.core.arrays import Array
 from crabsight.core.files import write_file
 from crabsight.core.geometry import bounding_box, ellipse
+from crabsight.core.i18n import tr
 from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.data.formats.raw import (
     OWNER_KEY,
@@ -33,7 +34,7 @@ UNCHECKED_FLAG = "unchecked"  # Labelme shows a flag as a box to untick
 
 def read_labelme(file: LabelFile) -> list[RawAnnotation]:
     path, document, reparse = file.path, file.document, file.reparse
-    with at("imageWidth and imageHeight"):
+    with at(tr("imageWidth and imageHeight")):
         size = recorded_size(document.get("imageWidth"), document.get("imageHeight"))
     raw = RawAnnotation(path, str(document.get("imagePath") or ""), size)
     with at("flags"):
@@ -41,14 +42,14 @@ def read_labelme(file: LabelFile) -> list[RawAnnotation]:
     if document.get("imageData"):
         raw.embedded = lambda: base64.b64decode(reparse()["imageData"])
     if not isinstance(document["shapes"], list):
-        raise MalformedError("'shapes' is not a list")
+        raise MalformedError(tr("'shapes' is not a list"))
     for index, shape in enumerate(document["shapes"], 1):
-        with at(f"shape {index}"):
+        with at(tr("shape {index}", index=index)):
             label, kind = class_name(shape["label"]), (shape.get("shape_type") or "polygon").strip().lower()
             outline = _outline(kind, points := vertices([value for x, y in shape["points"] for value in (x, y)], 0))
             group = None if shape.get("group_id") in (None, "") else str(shape["group_id"])
             if outline is None:
-                raw.skipped.append(f"{kind} {label!r} of {len(points)} points")
+                raw.skipped.append(tr("{kind} {label!r} of {count} points", kind=kind, label=label, count=len(points)))
             elif kind == "point":
                 raw.loose_points.append(LoosePoint(point_name(label), outline[0], group, shape.get(OWNER_KEY)))
             else:

@@ -1,6 +1,7 @@
 """The XML of MIT's LabelMe web tool, which CVAT exports as "LabelMe 3.0"."""
 
 from crabsight.core.geometry import corners
+from crabsight.core.i18n import tr
 from crabsight.data.formats.raw import LabelFile, LabelFormat, RawAnnotation, at, class_name, recorded_size, vertices
 
 
@@ -12,7 +13,7 @@ def read_labelme_xml(file: LabelFile) -> list[RawAnnotation]:
     for index, element in enumerate(root.iterfind("object"), 1):
         if element.findtext("deleted", "").strip() == "1":
             continue
-        with at(f"object {index}"):
+        with at(tr("object {index}", index=index)):
             if (box := element.find("segm/box")) is not None:
                 outline = corners(vertices([box.findtext(side) for side in ("xmin", "ymin", "xmax", "ymax")]).ravel())
             else:

@@ -7,9 +7,10 @@ from xml.etree.ElementTree import Element, ParseError
 import yaml
 from defusedxml import DefusedXmlException, ElementTree
 
+from crabsight.core.i18n import tr
 from crabsight.data.formats.raw import MalformedError
 
-_TOO_DEEP = "its values are too long or too deeply nested"
+_TOO_DEEP = tr("its values are too long or too deeply nested")
 _MAX_YAML_BYTES, _MAX_YAML_DEPTH, _MAX_YAML_ALIASES = 2**20, 50, 20
 
 
@@ -17,7 +18,9 @@ def parse_json(text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise MalformedError(f"line {error.lineno}, column {error.colno}: not valid JSON") from None
+        raise MalformedError(
+            tr("line {line}, column {column}: not valid JSON", line=error.lineno, column=error.colno)
+        ) from None
     except (RecursionError, ValueError):
         raise MalformedError(_TOO_DEEP) from None
 
@@ -26,9 +29,9 @@ def parse_xml(text: str) -> Element:
     try:
         return ElementTree.fromstring(text.lstrip())
     except ParseError as error:
-        raise MalformedError(f"line {error.position[0]}: not valid XML") from None
+        raise MalformedError(tr("line {line}: not valid XML", line=error.position[0])) from None
     except DefusedXmlException:
-        raise MalformedError("it declares XML entities, which are never expanded") from None
+        raise MalformedError(tr("it declares XML entities, which are never expanded")) from None
 
 
 def parse_yaml(text: str) -> Any:
@@ -43,4 +46,4 @@ def parse_yaml(text: str) -> Any:
         return yaml.load(text, yaml.BaseLoader)
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise MalformedError(f"line {mark.line + 1 if mark else 1}: not valid YAML") from None
+        raise MalformedError(tr("line {line}: not valid YAML", line=mark.line + 1 if mark else 1)) from None

@@ -11,6 +11,7 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.geometry import corners, ellipse, rotation
+from crabsight.core.i18n import at_place, tr
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 
 OWNER_KEY = "point_of"  # in the files that crabsight writes, names the class that a loose point belongs to
@@ -53,7 +54,7 @@ class RawAnnotation:
         if len(points) == 1:
             self.loose_points.append(LoosePoint(point_name(label), points[0], key))
         elif len(points) < 3:
-            self.skipped.append(f"polygon {label!r} of {len(points)} points")
+            self.skipped.append(tr("polygon {label!r} of {count} points", label=label, count=len(points)))
         else:
             self.shapes.append(LabelledObject(label, points, group=key))
 
@@ -71,11 +72,11 @@ def at(place: str) -> Iterator[None]:
     try:
         yield
     except MalformedError as error:
-        raise MalformedError(f"{place}: {error}") from None
+        raise MalformedError(at_place(place, error)) from None
     except KeyError as error:
-        raise MalformedError(f"{place}: {error} is missing") from None
+        raise MalformedError(tr("{place}: {key} is missing", place=place, key=error)) from None
     except (TypeError, ValueError, AttributeError, IndexError, OverflowError):
-        raise MalformedError(f"{place}: a value has the wrong type or length") from None
+        raise MalformedError(tr("{place}: a value has the wrong type or length", place=place)) from None
 
 
 def number(value: Any) -> float:
@@ -84,19 +85,25 @@ def number(value: Any) -> float:
             return parsed
     except (TypeError, ValueError):
         pass
-    raise MalformedError(f"{str(value)[:40]!r} is not a usable number")
+    raise MalformedError(tr("{value!r} is not a usable number", value=str(value)[:40]))
 
 
 def vertices(values: Sequence[Any], at_least: int = 1) -> Array:
     """A flat x, y, x, y list as (n, 2)."""
     if len(values) % 2 or len(values) < 2 * at_least:
-        raise MalformedError(f"{len(values)} coordinates, where at least {at_least} whole points are needed")
+        raise MalformedError(
+            tr(
+                "{count} coordinates, where at least {at_least} whole points are needed",
+                count=len(values),
+                at_least=at_least,
+            )
+        )
     return np.array([number(value) for value in values]).reshape(-1, 2)
 
 
 def class_name(value: Any) -> str:
     if not isinstance(value, str | int) or not (name := " ".join(str(value).split())):
-        raise MalformedError("the class name is empty")
+        raise MalformedError(tr("the class name is empty"))
     return name
 
 

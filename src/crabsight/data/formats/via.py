@@ -8,6 +8,7 @@ import numpy as np
 
 from crabsight.core.arrays import Array
 from crabsight.core.geometry import corners
+from crabsight.core.i18n import tr
 from crabsight.data.formats.raw import (
     LabelFile,
     LabelFormat,
@@ -38,13 +39,15 @@ def read_via(file: LabelFile) -> list[RawAnnotation]:
                 value, shape = region["region_attributes"].get(key) if key else "object", region["shape_attributes"]
                 labels = [own for own in value if value[own]] if isinstance(value, dict) else [value] * bool(value)
                 if len(labels) != 1:
-                    raw.skipped.append(f"a region with {len(labels)} values of {key!r}")
+                    raw.skipped.append(tr("a region with {count} values of {key!r}", count=len(labels), key=key))
                 elif (outline := _outline(shape)) is None:
                     raw.skipped.append(f"{shape['name']} {labels[0]!r}")
                 else:
                     raw.add(class_name(labels[0]), outline)
     if annotations and len({*used}) > 1:
-        annotations[0].doubts.append(f"classes are taken from {key!r}. To use another attribute, rename it 'class'.")
+        annotations[0].doubts.append(
+            tr("classes are taken from {key!r}. To use another attribute, rename it 'class'.", key=key)
+        )
     return annotations
 
 
@@ -53,7 +56,9 @@ def _class_key(keys: Sequence[str]) -> str | None:
         return next(iter(keys), None)
     if key := next((key for wanted in _CLASS_KEYS for key in keys if key.casefold() == wanted), None):
         return key
-    raise MalformedError(f"any of the attributes {', '.join(keys[:5])} may be the class, unless one is named 'class'")
+    raise MalformedError(
+        tr("any of the attributes {names} may be the class, unless one is named 'class'", names=", ".join(keys[:5]))
+    )
 
 
 def _outline(shape: dict[str, Any]) -> Array | None:

@@ -10,6 +10,7 @@ import numpy as np
 from crabsight.core.arrays import Array
 from crabsight.core.files import write_file
 from crabsight.core.geometry import bounding_box
+from crabsight.core.i18n import tr
 from crabsight.data.formats.raw import (
     LabelFile,
     LabelFormat,
@@ -34,7 +35,7 @@ def read_voc(file: LabelFile) -> list[RawAnnotation]:
         size = recorded_size(*(root.findtext(f"size/{side}", "").strip() for side in ("width", "height")))
     raw = RawAnnotation(path, root.findtext("filename", "").strip(), size)
     for index, element in enumerate(root.iterfind("object"), 1):
-        with at(f"object {index}"):
+        with at(tr("object {index}", index=index)):
             raw.shapes.append(LabelledObject(class_name(element.findtext("name")), _outline(element)))
     return [raw]
 
@@ -44,7 +45,7 @@ def _outline(element: Element) -> Array:
         x, y, width, height, radians = _numbers(rotated, "cx", "cy", "w", "h", "angle")
         return turned((x, y) + np.array([[-0.5], [0.5]]) * (width, height), math.degrees(radians))
     if (box := element.find("bndbox")) is None:
-        raise MalformedError("<bndbox> is missing")
+        raise MalformedError(tr("<bndbox> is missing"))
     return bounding_box(vertices(_numbers(box, *_SIDES))).reshape(2, 2)
 
 

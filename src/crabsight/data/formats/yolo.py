@@ -12,6 +12,7 @@ from crabsight.core.arrays import Array
 from crabsight.core.errors import log
 from crabsight.core.files import write_file
 from crabsight.core.geometry import centres, corners, sides
+from crabsight.core.i18n import tr
 from crabsight.core.keypoints import MIRRORED, TAIL_POINTS, mirror_indices
 from crabsight.data.formats.parsing import parse_json, parse_yaml
 from crabsight.data.formats.raw import (
@@ -60,10 +61,10 @@ def read_class_list(path: Path, text: str) -> ClassList | None:
     with at("names"):
         names = document["names"]
         if isinstance(names, str):
-            raise MalformedError("not a list")
+            raise MalformedError(tr("not a list"))
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
         by_index = {int(index): class_name(name) for index, name in pairs}
-    with at("kpt_shape and kpt_names"):
+    with at(tr("kpt_shape and kpt_names")):
         named = {int(index): tuple(names) for index, names in document.get("kpt_names", {}).items()}
         flips = [int(index) for index in document.get("flip_idx", ())]
         usual = next(iter(named.values()), None) or _unnamed_points(int(document.get("kpt_shape", [0])[0]), flips)
@@ -86,7 +87,7 @@ def read_yolo(file: LabelFile) -> list[RawAnnotation]:
     slots = max(map(len, named.values()), default=0)  # every row is padded to the class with the most points
     for line_number, line in enumerate(file.document.splitlines(), 1):
         if fields := line.partition("#")[0].split():
-            with at(f"line {line_number}"):
+            with at(tr("line {line}", line=line_number)):
                 index, *values = map(number, fields)
                 label, names = _name(index, classes), named.get(int(index), ())
                 raw.shapes.append(_object(label, np.array(values), names, slots, raw.doubts))
@@ -95,36 +96,45 @@ def read_yolo(file: LabelFile) -> list[RawAnnotation]:
 
 def _name(index: float, classes: ClassList | None) -> str:
     if index < 0 or not index.is_integer():
-        raise MalformedError(f"{index:g} is not a class number")
+        raise MalformedError(tr("{index:g} is not a class number", index=index))
     if classes and int(index) not in classes.names:
-        raise MalformedError(f"class {index:.0f} is not among the {len(classes.names)} in {classes.file.name}")
+        raise MalformedError(
+            tr(
+                "class {index:.0f} is not among the {count} in {name}",
+                index=index,
+                count=len(classes.names),
+                name=classes.file.name,
+            )
+        )
     return classes.names[int(index)] if classes else f"{index:.0f}"
 
 
 def _object(label: str, values: Array, names: tuple[str, ...], slots: int, doubts: list[str]) -> LabelledObject:
     if len(values) < 4:
-        raise MalformedError(f"{len(values) + 1} values, where a box has 5")
+        raise MalformedError(tr("{count} values, where a box has 5", count=len(values) + 1))
     if abs(values[:4]).max() > 1.5:
-        raise MalformedError("coordinates must be fractions of the photo's size, from 0 to 1")
+        raise MalformedError(tr("coordinates must be fractions of the photo's size, from 0 to 1"))
     box, extra = np.array([values[:2] - values[2:4] / 2, values[:2] + values[2:4] / 2]), values[4:]
     if not slots and _looks_like_points(extra, box):
         names = _unnamed_points(len(extra) // 3)
     elif not slots and _looks_like_bare_points(values, box):
         names = _unnamed_points(len(extra) // 2)
-        doubts.append("a row is read as a box and key points, but may be a polygon. Give kpt_shape in a data.yaml.")
+        doubts.append(tr("a row is read as a box and key points, but may be a polygon. Give kpt_shape in a data.yaml."))
     for count in filter(None, (slots, len(names))):
         if len(extra) in {2 * count, 3 * count}:
             return LabelledObject(label, box, visible_points(names, extra.reshape(count, -1)[: len(names)]))
     if len(extra) % 2 and len(extra) > 1 and 0 <= extra[-1] <= 1 and _is_on_photo(values):
         values = values[:-1]  # a saved prediction ends with its score
-        doubts.append("a polygon's last value is taken for a score. If the row has key points, give kpt_shape.")
+        doubts.append(tr("a polygon's last value is taken for a score. If the row has key points, give kpt_shape."))
     if not _is_on_photo(extra) or (len(extra) == 1 and not 0 <= extra[0] <= 1):
-        cause = f"{extra[abs(extra).argmax()]:g} may be an angle or a track id, but is no score or coordinate"
-        raise MalformedError(f"{cause} (turned boxes need four corners, as in YOLO OBB or DOTA)")
+        cause = tr(
+            "{extra:g} may be an angle or a track id, but is no score or coordinate", extra=extra[abs(extra).argmax()]
+        )
+        raise MalformedError(tr("{cause} (turned boxes need four corners, as in YOLO OBB or DOTA)", cause=cause))
     if len(extra) <= 1:
-        doubts += ["a sixth value is taken for a score. If it is an angle, export four corners."] * len(extra)
+        doubts += [tr("a sixth value is taken for a score. If it is an angle, export four corners.")] * len(extra)
         if values[2:4].min() < 0:
-            raise MalformedError("the width or height is negative")
+            raise MalformedError(tr("the width or height is negative"))
         return LabelledObject(label, box)
     return LabelledObject(label, vertices(values.tolist(), at_least=3))
 
@@ -157,7 +167,7 @@ def _looks_like_points(extra: Array, box: Array) -> bool:
 def _unnamed_points(count: int, flips: Sequence[int] = ()) -> tuple[str, ...]:
     """`flips` gives each point's twin in a mirror."""
     if count > 1000:
-        raise MalformedError("over 1000 points to an object")
+        raise MalformedError(tr("over 1000 points to an object"))
     twins = dict(enumerate(flips))
     names = tuple(
         f"point {twins[index] + 1}{MIRRORED}" if twins.get(index, index) < index else f"point {index + 1}"

@@ -1,4 +1,4 @@
-"""Temporary folders, such as for an unpacked zip, that do not outlive their job."""
+"""What must not outlive its job: locks, and temporary folders such as that of an unpacked zip."""
 
 import atexit
 import shutil
@@ -21,8 +21,8 @@ atexit.register(_whole_process.close)
 
 
 @contextmanager
-def scratch_scope() -> Iterator[None]:
-    """Folders that are made within it end with it. Others last as long as the process."""
+def job_scope() -> Iterator[None]:
+    """What is held within it ends with it. All else lasts as long as the process."""
     with ExitStack() as job:
         job.callback(_job.reset, _job.set(job))
         yield
