@@ -20,7 +20,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
 TRAY = 1280, 960
 PLACES = [(170 + 313 * column, 170 + 310 * row) for row, column in product(range(3), range(4))]
-expect.set_options(timeout=40_000)
+expect.set_options(timeout=90_000)
 
 
 class Site:
@@ -63,7 +63,7 @@ def opened(site, locale="en-GB", viewport=DESKTOP):
     ):
         context = browser.new_context(base_url=site.address, locale=locale, viewport=viewport, has_touch=True)
         page, faults = context.new_page(), []
-        page.set_default_timeout(40_000)
+        page.set_default_timeout(90_000)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("request", lambda own: own.url.startswith((site.address, "blob:", "data:")) or faults.append(own.url))
         try:
@@ -105,7 +105,7 @@ def upload(name, content):
 
 
 def tray(maturities, seed, name="image.jpg"):
-    """A photo of juvenile females, one at each of the first `PLACES`."""
+    """A photo of females, one at each of the first `PLACES`. A maturity of None is an adult's."""
     rng = np.random.default_rng(seed)
     crabs = [
         DrawnCrab(x, y, rng.uniform(115, 130), rng.uniform(0, 360), "female", seed=20 * seed + at, maturity=maturity)

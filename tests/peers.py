@@ -36,7 +36,7 @@ def listens(port):
 
 def program(name):
     if not (path := shutil.which(name) or shutil.which(name, path="/usr/sbin")):
-        pytest.skip(f"{name} is not installed")
+        pytest.skip(f"Wine has no {name}" if sys.platform == "win32" else f"{name} is not installed")
     return path
 
 

@@ -8,6 +8,8 @@ __version__ = "0.1.0"
 
 # These libraries report usage to their makers unless told otherwise before they are imported.
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+if "HF_ENDPOINT" in os.environ:  # Xet would fetch from Hugging Face's own hosts, past the mirror
+    os.environ.setdefault("HF_HUB_DISABLE_XET", "1")
 
 if TYPE_CHECKING:
     from crabsight.calibration.calibrate import calibrate

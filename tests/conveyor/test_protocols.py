@@ -37,7 +37,7 @@ def scene(*places, size=(1280, 960)):
 
 def pick(number, age=0, **fields):
     where = {"x_mm": -1234.56, "y_mm": 700.25, "heading_deg": -90, "size_mm": 70, "sex": "male", "label": "male"}
-    return {"id": number, "status": "pick", "clock": time.monotonic() - age, **where, **fields}
+    return {"id": number, "status": "pick", "clock": time.perf_counter() - age, **where, **fields}
 
 
 @contextmanager
@@ -229,7 +229,7 @@ def test_a_slow_consumer_gets_the_newest_frame_and_can_count_the_drops(tmp_path)
         seen = []
         for item in zip(range(200), frames, strict=False):
             if isinstance(frame := item[1], Frame) and len(seen) < 4:
-                seen.append((frame.index, time.monotonic() - frame.taken))
+                seen.append((frame.index, time.perf_counter() - frame.taken))
                 time.sleep(0.6)
             elif len(seen) == 4:
                 break

@@ -94,7 +94,7 @@ def test_moving_a_crab_by_tap_key_or_drag_changes_the_accuracy(page, site):
 def test_a_survey_gains_a_missed_crab_a_scale_and_another_mode(page, site):
     path = site.finished(
         "surveys",
-        [tray(["normal"] * count, 40 + count, f"{5 - count}.jpg") for count in (3, 2)],
+        [tray([None] * count, 40 + count, f"{5 - count}.jpg") for count in (3, 2)],
         model="bundled",
         name=MARKUP,
     )

@@ -24,7 +24,7 @@ def page(site):
 
 def labelling(page, site, count, spoil=lambda objects: objects):
     """Opens a tray whose proposals are what `spoil` makes of the model's, and returns its label file."""
-    path = site.finished("labellings", [tray(["normal"] * count, 1)])
+    path = site.finished("labellings", [tray([None] * count, 1)])
     labels = site.api.get(f"{path}/labels?name=image.jpg").json()
     site.api.post(f"{path}/labels?name=image.jpg", json=labels | {"objects": spoil(labels["objects"])})
     page.goto(f"/#label/{path.partition('/')[2]}")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import crabsight
-from crabsight.cli import commissioning, console, data, detecting, line, surveying, training
+from crabsight.cli import commissioning, console, data, detecting, line, service, surveying, training
 
 app = typer.Typer(
     help="Find crabs, their sex and their tails in photos, with a model trained on your own.",
@@ -24,6 +24,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")
+app.add_typer(service.app, name="service")
 
 
 def _print_version(wanted: bool) -> None:

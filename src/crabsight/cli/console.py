@@ -6,9 +6,11 @@ import logging
 import os
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from typing import TextIO
 
 from crabsight.core.errors import CrabsightError, disk_error, log
 from crabsight.core.files import results_to
@@ -26,6 +28,30 @@ class _Messages(logging.Handler):
         prefix = translate(_PREFIXES.get(record.levelno, ""))
         with suppress(OSError):  # a log on a full disk must not stop a line
             print(prefix + _printable(translate(record.getMessage())), file=sys.stderr, flush=True)
+
+
+class _Unblocked(io.TextIOBase):
+    """Writes from a thread of its own, because a click in a Windows console holds up whatever prints to it."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._writer = stream, ThreadPoolExecutor(1)
+
+    def write(self, text: str) -> int:
+        self._writer.submit(print, text, end="", file=self._stream, flush=True)
+        return len(text)
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+
+@contextmanager
+def never_blocking() -> Iterator[None]:
+    """For a command that others wait on, such as a line. What goes to a file or a pipe is written as ever."""
+    with ExitStack() as stack:
+        for stream, redirect in ((sys.stdout, redirect_stdout), (sys.stderr, redirect_stderr)):
+            if stream.isatty():
+                stack.enter_context(redirect(stack.enter_context(_Unblocked(stream))))
+        yield
 
 
 def run(command: Callable[[], object]) -> int:

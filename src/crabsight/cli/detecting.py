@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import crabsight
 from crabsight.cli import options
-from crabsight.cli.console import print_table, save_json
+from crabsight.cli.console import never_blocking, print_table, save_json
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import results_to
 
@@ -82,8 +82,9 @@ def serve(
     monitor: Annotated[Path | None, Option(help="The --monitor folder of a line. By default, HOME/line.")] = None,
     open_browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
-    """Serve a page for inspecting, surveying, training and watching a line, in Chinese and English."""
-    crabsight.serve(port, host, home=home, models=model or (), monitor=monitor, open_browser=open_browser)
+    """Serve a page for teaching, surveying, labelling, training and watching a line, in Chinese and English."""
+    with never_blocking():
+        crabsight.serve(port, host, home=home, models=model or (), monitor=monitor, open_browser=open_browser)
 
 
 def bench(

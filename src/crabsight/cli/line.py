@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 import crabsight
 from crabsight.cli import options
+from crabsight.cli.console import never_blocking
 from crabsight.core.errors import CrabsightError
 
 
@@ -60,8 +61,9 @@ def line(
     results = demo_line(chosen, crabs) if demo else Line(chosen).run()
     # As a service manager stops it. That is how a camera's run ends, but a video's is then unfinished.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if chosen.is_live or demo else 128 + signal.SIGTERM))
-    for _ in recorded(results, chosen):
-        pass
+    with never_blocking():
+        for _ in recorded(results, chosen):
+            pass
 
 
 def plc(

@@ -76,7 +76,7 @@ class Health:
 
     def count_frame(self, frame: Frame, in_hand: float) -> None:
         self._frames, self._dropped = self._frames + 1, self._dropped + max(0, frame.index - self._next_index)
-        self._next_index, now = frame.index + 1, time.monotonic()
+        self._next_index, now = frame.index + 1, time.perf_counter()
         self._recent.append((now, now - in_hand))
 
     def count_results(self, results: Sequence[LineResult]) -> None:

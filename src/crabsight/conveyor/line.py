@@ -53,7 +53,7 @@ class Line:
         self._health, self._saver = Health(detector.info), settings.keep and FrameSaver(settings.keep, settings.keep_mb)
         if settings.monitor:
             settings.monitor.mkdir(parents=True, exist_ok=True)
-        self._seen, self._mount, self._started = count(), MountWatch(None, lambda _: None), time.monotonic()
+        self._seen, self._mount, self._started = count(), MountWatch(None, lambda _: None), time.perf_counter()
         self._answers_until = -math.inf  # the clock of the latest trigger that the last frame may answer
         self._shown: tuple[Pixels | None, Detections] = None, detector(np.zeros((*self._size[::-1], 3), np.uint8))
         detector.warmup()
@@ -100,7 +100,7 @@ class Line:
         beats, next_beat = count(), 0.0
         try:
             for item in frames:
-                in_hand, state = time.monotonic(), self._health.state
+                in_hand, state = time.perf_counter(), self._health.state
                 publisher.listen()
                 results = self._publish(publisher, self._step(item, publisher))
                 if isinstance(item, Frame):
@@ -153,7 +153,7 @@ class Line:
 
     def _with_count(self, frame: Frame, heard: int | None) -> Frame:
         frame, problem = frame if frame.encoder is not None else replace(frame, encoder=heard), None
-        if frame.encoder is None and time.monotonic() - self._started > _ENCODER_GRACE:
+        if frame.encoder is None and time.perf_counter() - self._started > _ENCODER_GRACE:
             problem = tr("The encoder's count is not being written")
         elif not self._decider.travel.is_trusted:
             problem = tr("The encoder disagrees with the picture. Check it, and its mm_per_count and belt_heading")

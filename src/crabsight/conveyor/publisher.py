@@ -59,7 +59,7 @@ class Publisher:
         results = [decision.result for decision in decisions]
         sent = cast(list[dict[str, Any]], results)
         if otherwise and self.trigger:
-            sent = sent or [{"id": self._next_id(), "status": otherwise, "clock": time.monotonic()}]
+            sent = sent or [{"id": self._next_id(), "status": otherwise, "clock": time.perf_counter()}]
             for more, result in enumerate(reversed(sent)):
                 result.update(trigger=self.trigger["trigger"], more=more)
             self.trigger = None

@@ -40,7 +40,7 @@ def result_of(
     """`kind` is None if its class is in doubt."""
     placed = observation.status != "unsure"
     x, y = calibration.to_mm(observation.point).round(2).tolist() if placed else (None, None)
-    taken = datetime.fromtimestamp(time.time() - (time.monotonic() - frame.taken), UTC)
+    taken = datetime.fromtimestamp(time.time() - (time.perf_counter() - frame.taken), UTC)
     axis = observation.axis if placed else None
     return {
         "frame": frame.index,

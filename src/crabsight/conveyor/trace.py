@@ -124,16 +124,16 @@ class Trace:
         return False
 
     def _write_pictures(self) -> None:
-        tidied, written = time.monotonic(), 0
+        tidied, written = time.perf_counter(), 0
         while True:
             with suppress(queue.Empty):
                 if not (waiting := self._pictures.get(timeout=_TIDY_SECONDS)):
                     return
                 time.sleep(_HEAD_START * self._pictures.empty())
                 written += self._add_picture(*waiting)
-            if time.monotonic() - tidied >= _TIDY_SECONDS or written > self._quota / 20:
+            if time.perf_counter() - tidied >= _TIDY_SECONDS or written > self._quota / 20:
                 self._tidy()
-                tidied, written = time.monotonic(), 0
+                tidied, written = time.perf_counter(), 0
 
     def _add_picture(self, picture: int, decision: Decision) -> int:
         """Its bytes."""

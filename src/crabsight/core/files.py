@@ -4,8 +4,9 @@ import os
 import re
 import shutil
 import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO, TypeAlias
 
@@ -15,6 +16,7 @@ from crabsight.core.locks import locked_file, locked_folder
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_RETRY_SECONDS = [0.01 * 2**doubling for doubling in range(9)]  # five in all
 _SYSTEM_NAMES = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "Thumbs.db", "desktop.ini"}
 
 
@@ -39,6 +41,16 @@ def _is_users(name: str) -> bool:
     return not name.startswith(".") and name not in _SYSTEM_NAMES
 
 
+def move(source: Path, target: Path) -> None:
+    """Windows refuses while a virus scanner, an indexer or a reader has either open, which seldom lasts."""
+    for delay in _RETRY_SECONDS if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(delay)
+    source.replace(target)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` on success, so that a kill never leaves half a file."""
@@ -48,7 +60,7 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial
-        partial.replace(path)
+        move(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -78,9 +90,9 @@ def new_folder(folder: Path) -> Iterator[Path]:
             yield partial
             if exists:
                 for made in sorted(partial.iterdir()):
-                    made.rename(folder / made.name)
+                    move(made, folder / made.name)
             else:
-                partial.rename(folder)
+                move(partial, folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 

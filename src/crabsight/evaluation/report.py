@@ -29,7 +29,11 @@ _FACTS = {
     "steps": tr("Steps"),
     "pruned": tr("Pruned"),
 }
-_ERRORS = {"percent": tr_noop("{point}, percent"), "degrees": tr_noop("{point}, degrees")}
+_ERRORS = {
+    "pixels": tr_noop("{point}, pixels"),
+    "percent": tr_noop("{point}, percent"),
+    "degrees": tr_noop("{point}, degrees"),
+}
 
 
 def result_sections(evaluation: Evaluation, summary: Mapping[str, Any], about: str) -> list[Section]:

@@ -5,6 +5,7 @@ import logging
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -29,6 +30,11 @@ class _Views(quantization.CalibrationDataReader):  # type: ignore[misc]
         return None
 
 
+def _infer_shapes(source: str, target: str) -> None:
+    """For the quantiser. On Windows, ONNX's own cannot write to a temporary folder whose name is not ASCII."""
+    onnx.save(onnx.shape_inference.infer_shapes(onnx.load(source)), target)
+
+
 def quantise(graph: onnx.ModelProto, views: Iterable[Pixels], *, exact_outputs: bool = True) -> onnx.ModelProto:
     """An INT8 copy of `graph`, with activation ranges from `views`. `exact_outputs` keeps its last layers float."""
     graph, exact = _reading_bytes(graph)
@@ -37,7 +43,7 @@ def quantise(graph: onnx.ModelProto, views: Iterable[Pixels], *, exact_outputs: 
     # The quantiser advises on the root logger, and would install a handler there if it found none.
     logging.root.addHandler(silence := logging.NullHandler())
     try:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, patch("onnx.shape_inference.infer_shapes_path", _infer_shapes):
             source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
             onnx.save(graph, source)
             quantization.quantize_static(

@@ -115,6 +115,10 @@ def open_model(path: Path, backend: str | None, threads: int) -> tuple[ModelInfo
     except CrabsightError:
         raise
     except (ImportError, OSError) as error:
+        if "DLL load failed" in str(error):
+            raise CrabsightError(
+                tr("The runtime cannot start. Install Microsoft's latest Visual C++ Redistributable for x64.")
+            ) from None
         raise CrabsightError(
             tr(
                 "{path}: {backend} cannot open it ({reason}).",

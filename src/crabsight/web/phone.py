@@ -1,5 +1,6 @@
 """Letting a phone in: a second listener, on this computer's address on the network, that opens only when asked."""
 
+import asyncio
 import ipaddress
 import secrets
 import socket
@@ -33,6 +34,12 @@ def guarded_server(app: ASGIApp, token: str | None, host: str) -> uvicorn.Server
         timeout_graceful_shutdown=2,
     )
     return uvicorn.Server(config)
+
+
+def run_server(server: uvicorn.Server, listener: socket.socket) -> None:
+    """Not on Windows' default loop, which stops listening for good after one failed accept."""
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        runner.run(server.serve([listener]))
 
 
 def network_addresses() -> list[str]:
@@ -71,7 +78,7 @@ class PhoneAccess:
             listener, token = listen(chosen[0], 0), secrets.token_urlsafe(16)
             self._address, self._server = chosen[0], guarded_server(self._app, token, chosen[0])
             self._link = f"http://{chosen[0]}:{listener.getsockname()[1]}/?token={token}"
-            threading.Thread(target=self._server.run, args=[[listener]], daemon=True).start()
+            threading.Thread(target=run_server, args=[self._server, listener], daemon=True).start()
 
     def close(self) -> None:
         if self._server:

@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 import webbrowser
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -20,8 +21,10 @@ from starlette.requests import ClientDisconnect
 
 import crabsight
 from crabsight.core.errors import CrabsightError, log
-from crabsight.core.files import PathLike, as_paths
+from crabsight.core.files import PathLike, as_paths, write_file
 from crabsight.core.i18n import LANGUAGES, catalogue, tr
+from crabsight.core.locks import BusyError, locked_folder
+from crabsight.core.scope import hold, job_scope
 from crabsight.runtime.sources import MEDIA_SUFFIXES
 from crabsight.web.guard import is_loopback, refusal_response
 from crabsight.web.inspecting import inspect_routes
@@ -29,14 +32,17 @@ from crabsight.web.installing import Installation, can_train, installation_route
 from crabsight.web.jobs import Jobs
 from crabsight.web.labelling import labelling_routes
 from crabsight.web.models import Models
-from crabsight.web.phone import PhoneAccess, guarded_server, listen, phone_routes
+from crabsight.web.phone import PhoneAccess, guarded_server, listen, phone_routes, run_server
 from crabsight.web.refusals import RefusalError, for_the_page, language_of, reason_for
 from crabsight.web.surveying import survey_routes
 from crabsight.web.teaching import teaching_routes
 from crabsight.web.training import training_routes
 from crabsight.web.watching import Watch, line_routes
 
+_LINK_FILE = ".link"
 
+
+@job_scope()
 def serve(
     port: int = 8000,
     host: str = "127.0.0.1",
@@ -49,10 +55,19 @@ def serve(
     """Serve until Ctrl-C. What the page makes is kept in `home`. Any `host` but loopback needs an access token."""
     folder = Path.home() / "crabsight-data" if home is None else Path(home).absolute()
     try:
+        hold(locked_folder(folder))
+    except BusyError:
+        _open_the_running_page(folder, open_browser=open_browser)
+        return
+    try:
         listener = listen(host, port)
     except (OSError, UnicodeError):
         raise CrabsightError(
-            f"Cannot listen on {host}:{port}. Choose another --port, and a --host of this computer."
+            tr(
+                "Cannot listen on {host}:{port}. Choose another --port, and a --host of this computer.",
+                host=host,
+                port=port,
+            )
         ) from None
     token = None if is_loopback(host) else secrets.token_urlsafe(16)
     shown = f"[{host}]" if ":" in host else host
@@ -62,17 +77,29 @@ def serve(
         listener.close()
         raise CrabsightError("Give --host as this computer's own address on the network, such as 192.168.1.20.")
     link = f"http://{shown}:{listener.getsockname()[1]}/" + (f"?token={token}" if token else "")
+    write_file(folder / _LINK_FILE, link.partition("?")[0])
     watch = Watch(folder / "line" if monitor is None else Path(monitor), folder / "demo-line")
     with listener, application(folder, as_paths(models), watch, token and link) as app:
         log.info(tr("Open {link} in a browser. Surveys and models are kept in {folder}", link=link, folder=folder))
         if token:
-            segno.make(link).terminal(sys.stderr, border=2)
+            segno.make(link).terminal(sys.stderr, border=2, compact=True)  # which needs no ANSI codes
             log.warning("Anyone on this network who has that link can use the page. It is not encrypted.")
         if open_browser:
             webbrowser.open(link)
         if threading.current_thread() is threading.main_thread():  # so that what the page has started ends with it
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        guarded_server(app, token, host).run([listener])
+        run_server(guarded_server(app, token, host), listener)
+
+
+def _open_the_running_page(home: Path, *, open_browser: bool) -> None:
+    """As on a second double click. Two servers in one home would each take the other's jobs for interrupted."""
+    time.sleep(1)  # for one that has only just taken the lock
+    link = (home / _LINK_FILE).read_text("utf-8")
+    message = tr("The page of {home} is running already, at {link}", home=home, link=link)
+    if not open_browser:
+        raise CrabsightError(message)
+    log.info(message)
+    webbrowser.open(link)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from pathlib import Path, PureWindowsPath
 
 from starlette.concurrency import run_in_threadpool
 
-from crabsight.core.files import files_under, write_file
+from crabsight.core.files import files_under, move, write_file
 from crabsight.core.i18n import tr
 from crabsight.core.video import VIDEO_SUFFIXES
 from crabsight.runtime.sources import MEDIA_SUFFIXES
@@ -112,7 +112,7 @@ def _place(piece: Path, wanted: Path) -> None:
     for number in count(1):
         path = wanted if number == 1 else wanted.with_stem(f"{wanted.stem} ({number})")
         if not path.exists():
-            piece.replace(path)
+            move(piece, path)
             return
         if filecmp.cmp(piece, path, shallow=False):
             return

@@ -75,7 +75,7 @@ class Trial:
         self.scatter_deg: list[float] = []
 
     def run_photo(self, photo: LabelledPhoto, pixels: Pixels) -> None:
-        frame = Frame(len(self.cycles), len(self.cycles), time.monotonic(), pixels, alone=True)
+        frame = Frame(len(self.cycles), len(self.cycles), time.perf_counter(), pixels, alone=True)
         decisions, crabs = self._see(frame), self._labelled(photo, frame)
         self.crabs += crabs
         for decision in decisions:

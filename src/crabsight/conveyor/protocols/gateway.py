@@ -49,8 +49,8 @@ class Gateway:
         published, state = 0.0, ""
         while sum(len(protocol.outbox) for protocol in protocols) or not self._ended.is_set():  # which expires them
             await asyncio.sleep(0.1)
-            if state != self._line.state or time.monotonic() - published > _PUBLISH_EVERY:
-                published, state = time.monotonic(), self._line.state
+            if state != self._line.state or time.perf_counter() - published > _PUBLISH_EVERY:
+                published, state = time.perf_counter(), self._line.state
                 problems = {protocol.peer: protocol.problem for protocol in protocols}
                 lost = sum(protocol.outbox.lost for protocol in protocols)
                 if not self._ended.is_set():
@@ -68,7 +68,7 @@ class Gateway:
 
     def _hear(self, message: dict[str, Any]) -> None:
         line = self._line
-        line.heard = time.monotonic()
+        line.heard = time.perf_counter()
         if "status" in message:
             line.status, line.heartbeat = message["status"], line.heartbeat + 1
         for result in message.get("results", ()):
@@ -87,4 +87,6 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the detecting process, which then closes this one
     logging.disable()  # or a malformed client could fill the log
     warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # a request that came during the shutdown
-    asyncio.run(Gateway(json.loads(sys.stdin.readline())).run())
+    # Windows' default loop closes a listening socket for good after one failed accept (CPython issue 93821).
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        runner.run(Gateway(json.loads(sys.stdin.readline())).run())

@@ -25,7 +25,7 @@ class Outbox:
         self.lost = 0
 
     def __len__(self) -> int:
-        now = time.monotonic()
+        now = time.perf_counter()
         for stale in [result for expiry, result in self._queue if expiry <= now]:
             self.remove(stale, lost="expired")
         return len(self._queue)
@@ -34,7 +34,7 @@ class Outbox:
         if len(self) == DEPTH:
             self.remove(self._queue[0][1], lost="overflowed")
         # A pick grows stale from the moment of its frame. Other results only have to be collected in time.
-        born = result["clock"] if result["status"] == "pick" else time.monotonic()
+        born = result["clock"] if result["status"] == "pick" else time.perf_counter()
         self._queue.append((born + self._lifetime, result))
 
     def head(self) -> dict[str, Any] | None:
@@ -56,7 +56,7 @@ class LineState:
     tell: Callable[[dict[str, Any]], None]  # the detecting process
     triggered: bool
     status: dict[str, Any] = field(default_factory=lambda: {"state": "starting"})
-    heard: float = field(default_factory=time.monotonic)
+    heard: float = field(default_factory=time.perf_counter)
     heartbeat: int = 0
     pending_trigger: int | None = None
     missed_triggers: int = 0
@@ -64,7 +64,7 @@ class LineState:
 
     @property
     def state(self) -> str:
-        return "stalled" if time.monotonic() - self.heard > _STALLED_AFTER else self.status["state"]
+        return "stalled" if time.perf_counter() - self.heard > _STALLED_AFTER else self.status["state"]
 
     def trigger(self, number: int, *, is_held: bool = False) -> bool:
         """Pass a trigger on, unless the last is still unanswered. That also keeps a flood away from detection.
@@ -75,19 +75,19 @@ class LineState:
             self.missed_triggers += 1
             return False
         self.pending_trigger = number
-        self.tell({"trigger": number, "clock": time.monotonic(), "is_held": is_held})
+        self.tell({"trigger": number, "clock": time.perf_counter(), "is_held": is_held})
         return True
 
     def count(self, encoder: int) -> None:
         """Pass the encoder's count on, though no more often than can matter."""
-        if (now := time.monotonic()) - self.counted >= _COUNT_EVERY:
+        if (now := time.perf_counter()) - self.counted >= _COUNT_EVERY:
             self.counted = now
             self.tell({"encoder": encoder, "clock": now})
 
 
 def timing(result: dict[str, Any]) -> tuple[int, int]:
     """Milliseconds since the result's frame, and until its gate is due."""
-    age = round(1000 * (time.monotonic() - result["clock"]))
+    age = round(1000 * (time.perf_counter() - result["clock"]))
     return age, 0 if result.get("delay_ms") is None else result["delay_ms"] - age
 
 

@@ -29,7 +29,7 @@ class ModbusServer(LineProtocol):
     @property
     def problem(self) -> str | None:
         """A PLC that was polling has stopped, or results are being lost before any has begun."""
-        is_down = self.outbox.lost if self._polled is None else time.monotonic() - self._polled > _SILENT_AFTER
+        is_down = self.outbox.lost if self._polled is None else time.perf_counter() - self._polled > _SILENT_AFTER
         return tr("The PLC is not polling") if is_down else None
 
     async def start(self) -> int:
@@ -47,7 +47,7 @@ class ModbusServer(LineProtocol):
     async def _serve(
         self, code: int, _start: int, address: int, count: int, current: list[int], values: Any
     ) -> ExcCodes | None:
-        self._polled = time.monotonic()
+        self._polled = time.perf_counter()
         if code not in _READS | _WRITES:
             return ExcCodes.ILLEGAL_FUNCTION
         if values is None:

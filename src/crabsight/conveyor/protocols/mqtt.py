@@ -26,7 +26,7 @@ class MqttPublisher(LineProtocol):
     def __init__(self, line: LineState, settings: Mapping[str, Any]) -> None:
         super().__init__(line, settings)
         parts = urlsplit(settings["mqtt"])
-        self._topic, self._started = unquote(parts.path).strip("/") or "crabsight", time.monotonic()
+        self._topic, self._started = unquote(parts.path).strip("/") or "crabsight", time.perf_counter()
         self._session, self._numbers = round(time.time()), count(1)
         self._client = client = Client(CallbackAPIVersion.VERSION2, settings["mqtt_client_id"])
         self._refusal: str | None = None
@@ -47,7 +47,7 @@ class MqttPublisher(LineProtocol):
 
     @property
     def problem(self) -> str | None:
-        is_down = not self._client.is_connected() and time.monotonic() - self._started > _GRACE
+        is_down = not self._client.is_connected() and time.perf_counter() - self._started > _GRACE
         return self._refusal or (tr("The MQTT broker cannot be reached") if is_down else None)
 
     def _on_answer(

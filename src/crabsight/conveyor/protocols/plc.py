@@ -30,7 +30,7 @@ class PlcResult(TypedDict):
     grams: float
     encoder: int
     gate_count: int
-    read_at: float  # `time.monotonic()`
+    read_at: float  # `time.perf_counter()`
 
 
 def simulate_plc(
@@ -52,10 +52,10 @@ def simulate_plc(
                 if values["id"]:
                     result = _readable(values)
                     client.write_register(registers.ACKNOWLEDGE, values["id"])
-                elif trigger_every and time.monotonic() >= next_trigger:
+                elif trigger_every and time.perf_counter() >= next_trigger:
                     trigger, next_trigger = (
                         max(trigger, values["trigger_accepted"]) % 65535 + 1,
-                        time.monotonic() + trigger_every,
+                        time.perf_counter() + trigger_every,
                     )
                     client.write_register(registers.TRIGGER, trigger)
             except (ModbusException, OSError, IndexError):
@@ -84,5 +84,5 @@ def _readable(values: dict[str, int]) -> PlcResult:
         "grams": values["weight"] / 100,
         "encoder": values["encoder"],
         "gate_count": values["gate_count"],
-        "read_at": round(time.monotonic(), 4),
+        "read_at": round(time.perf_counter(), 4),
     }

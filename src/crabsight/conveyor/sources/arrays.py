@@ -18,9 +18,9 @@ _FASTEST_UNTIMED = 30  # frames a second: those that come faster were recorded
 
 def supplied(items: Iterable[Supplied], options: SourceOptions) -> Frames:
     """A frame without a time gets that of its arrival."""
-    clock, seconds, asked = CameraClock(), None, time.monotonic()
+    clock, seconds, asked = CameraClock(), None, time.perf_counter()
     for index, item in enumerate(items):
-        arrived = time.monotonic()
+        arrived = time.perf_counter()
         if isinstance(item, tuple):
             if len(item) not in {2, 3} or not all(isinstance(number, Real) for number in item[::2]):
                 raise CrabsightError(f"Frame {index}: give (seconds, picture) or (seconds, picture, encoder count).")
@@ -35,4 +35,4 @@ def supplied(items: Iterable[Supplied], options: SourceOptions) -> Frames:
         pixels = as_photo(image).pixels
         pixels = pixels.copy() if pixels is image or pixels.base is not None else pixels
         yield unless_black(Frame(index, seconds, taken - options.delay, pixels, encoder=count))
-        asked = time.monotonic()
+        asked = time.perf_counter()

@@ -54,8 +54,8 @@ class WatchedFolder(FrameSource):
                     yield Fault(tr("the folder {path} is gone", path=self._path))
                     time.sleep(TICK)
                 self._done = self._listing()  # whatever came meanwhile is stale
-            before, present = time.monotonic(), self._listing()
-            pause = max(_FOLDER_POLL, time.monotonic() - before)  # a huge folder must not take a whole core
+            before, present = time.perf_counter(), self._listing()
+            pause = max(_FOLDER_POLL, time.perf_counter() - before)  # a huge folder must not take a whole core
             # A photo that was moved or renamed, or that a network share hid for a moment, keeps its stamp.
             for path in self._done.keys() - present.keys():
                 self._vanished[self._done.pop(path)] = self._checksums.pop(path, None)
@@ -79,7 +79,7 @@ class WatchedFolder(FrameSource):
         try:
             pixels = read_photo(path).pixels
         except CrabsightError as error:
-            if time.monotonic() - self._waiting[path] > _COPYING:
+            if time.perf_counter() - self._waiting[path] > _COPYING:
                 log.error(error)
                 self._done[path] = stamp
             return None
@@ -112,4 +112,4 @@ class PhotoFile(FrameSource):
         return Path(name).suffix.lower() in PHOTO_SUFFIXES
 
     def frames(self) -> Frames:
-        yield Frame(0, 0, time.monotonic(), read_photo(Path(self._name)).pixels, alone=True)
+        yield Frame(0, 0, time.perf_counter(), read_photo(Path(self._name)).pixels, alone=True)

@@ -102,10 +102,10 @@ class GenicamCamera(LiveCamera):
         try:
             with self._connected() as acquirer:
                 acquirer.start()
-                self._nodes, clock, last = acquirer.remote_device.node_map, CameraClock(), time.monotonic()
-                while self._trigger or time.monotonic() - last < max(self._options.stall, 3):
+                self._nodes, clock, last = acquirer.remote_device.node_map, CameraClock(), time.perf_counter()
+                while self._trigger or time.perf_counter() - last < max(self._options.stall, 3):
                     if buffer := acquirer.try_fetch(timeout=TICK):
-                        last = time.monotonic()
+                        last = time.perf_counter()
                         with buffer:
                             frame = self._frame(buffer, clock, last)
                         yield frame

@@ -17,7 +17,7 @@ FIRED_PAUSE = 0.3  # seconds between a camera's frames, beyond which a triggered
 class Frame:
     index: int  # from 0; a live source skips those that it drops
     seconds: float  # on the source's own clock
-    taken: float  # `time.monotonic()`
+    taken: float  # `time.perf_counter()`
     pixels: Pixels
     alone: bool = False  # a photo that has nothing to do with the one before
     fired: bool = False  # the camera took it on a trigger

@@ -43,18 +43,18 @@ class LiveCamera(FrameSource):
 
     def frames(self) -> Frames:
         (reader := threading.Thread(target=self._read, daemon=True)).start()
-        due, is_black = time.monotonic() + self._options.stall + self.opening, False
+        due, is_black = time.perf_counter() + self._options.stall + self.opening, False
         try:
             while True:
                 with self._arrived:
                     self._arrived.wait_for(lambda: self._newest, TICK)
                     item, self._newest = self._newest, None
                 if item:
-                    due = time.monotonic() + self._options.stall
+                    due = time.perf_counter() + self._options.stall
                 if isinstance(item, Frame):
                     is_black = isinstance(checked := unless_black(item), Fault)
                     yield checked
-                elif not item and (self._problem or time.monotonic() > due):
+                elif not item and (self._problem or time.perf_counter() > due):
                     yield Fault(self._problem or tr("no picture from {camera}", camera=self._shown_name))
                 else:
                     yield None if is_black else item

@@ -54,7 +54,7 @@ class OpenCvCamera(LiveCamera):
         return without_secrets(self._name)
 
     def _stream(self) -> Iterator[Frame | None]:
-        last, options, is_remote = time.monotonic(), self._options, "://" in self._name
+        last, options, is_remote = time.perf_counter(), self._options, "://" in self._name
         capture = self._open()
         self._note_login(refused=is_remote and not capture.isOpened() and _wants_login(self._name))
         if not capture.isOpened():
@@ -63,13 +63,13 @@ class OpenCvCamera(LiveCamera):
         codec = int(capture.get(cv2.CAP_PROP_FOURCC)).to_bytes(4, "little", signed=True).lower()
         lags, late = is_remote and options.triggered and codec in _LAGGING, 0
         trusted_from = (
-            -math.inf if options.triggered else time.monotonic() + _SETTLING
+            -math.inf if options.triggered else time.perf_counter() + _SETTLING
         )  # a fired camera's first frame counts
         try:
             while capture.isOpened():
-                before = time.monotonic()
+                before = time.perf_counter()
                 arrived, pixels = capture.read()
-                now = time.monotonic()
+                now = time.perf_counter()
                 if not arrived and (is_remote or now - before < 1 or now - last > options.stall):
                     return
                 if not arrived:  # the driver's own time-out, between a fired camera's frames

@@ -14,13 +14,13 @@ from crabsight.core.video import Video
 
 def played(timed: Iterable[tuple[float, Pixels]], *, paced: bool) -> Frames:
     """Every frame, as fast as they are used, or else no faster than they were filmed."""
-    start = time.monotonic()
+    start = time.perf_counter()
     for index, (seconds, pixels) in enumerate(timed):
-        while paced and (early := start + seconds - time.monotonic()) > 0:
+        while paced and (early := start + seconds - time.perf_counter()) > 0:
             time.sleep(min(early, TICK))
             if early > TICK:
                 yield None
-        yield Frame(index, seconds, time.monotonic(), pixels)
+        yield Frame(index, seconds, time.perf_counter(), pixels)
 
 
 class VideoFile(FrameSource):
