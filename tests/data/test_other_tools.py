@@ -34,6 +34,17 @@ def via(attributes, **shape_attributes):
     return {"a.jpg9": {"filename": "a.jpg", "regions": regions}}
 
 
+def studio_min(annotation_id=1, **tags):
+    size = {"original_width": 160, "original_height": 120}
+    regions = {tag: [value | size] for tag, value in tags.items()}
+    return dumps([{"image": "a.jpg", "annotation_id": annotation_id, **regions}])
+
+
+def cvat_voc(sides, rotation):
+    attribute = f"<attributes><attribute><name>rotation</name><value>{rotation}</value></attribute></attributes>"
+    return f"<annotation><object><name>雄蟹</name><bndbox>{sides}</bndbox>{attribute}</object></annotation>"
+
+
 def coco(*annotations, categories=({"id": 1, "name": "雄蟹"},)):
     listed = [{"image_id": 1, "category_id": 1} | annotation for annotation in annotations]
     return dumps({"images": [{"id": 1, "file_name": "a.jpg"}], "categories": categories, "annotations": listed})
@@ -50,17 +61,8 @@ FILES = {
     "studio, turned": {"p.json": studio(TURNED | {"rectanglelabels": ["雄蟹"]}, image="/data/local-files/?d=x/a.jpg")},
     "studio, ellipse": {"p.json": studio(ROUND | {"ellipselabels": ["雄蟹"]}, image="/a")},
     "studio, label apart": {"p.json": studio(PERCENT, PERCENT | {"labels": ["雄蟹"]})},
-    "studio, min": {
-        "p.json": dumps(
-            [
-                {
-                    "image": "a.jpg",
-                    "annotation_id": 1,
-                    "label": [PERCENT | {"rectanglelabels": ["雄蟹"], "original_width": 160, "original_height": 120}],
-                }
-            ]
-        )
-    },
+    "studio, min": {"p.json": studio_min(label=PERCENT | {"rectanglelabels": ["雄蟹"]})},
+    "studio, min, label apart": {"p.json": studio_min(box=PERCENT, label=PERCENT | {"labels": ["雄蟹"]})},
     "via": {"v.json": dumps(via({"sex": "雄蟹"}, name="rect", x=20, y=20, width=40, height=30))},
     "via project": {
         "v.json": dumps(
@@ -68,6 +70,14 @@ FILES = {
                 "_via_img_metadata": via(
                     {"c": {"雄蟹": True}}, name="ellipse", cx=40, cy=35, rx=15, ry=20, theta=np.pi / 2
                 )
+            }
+        )
+    },
+    "via, numbered options": {
+        "v.json": dumps(
+            {
+                "_via_img_metadata": via({"sex": "2"}, name="rect", x=20, y=20, width=40, height=30),
+                "_via_attributes": {"region": {"sex": {"options": {"1": "雌蟹", "2": "雄蟹"}}}},
             }
         )
     },
@@ -88,6 +98,13 @@ FILES = {
         )
     },
     "cvat rotation": {"c.json": coco({"bbox": [25, 15, 30, 40], "attributes": {"rotation": 90}})},
+    "cvat rotation, voc": {"a.xml": cvat_voc("<xmin>25</xmin><ymin>15</ymin><xmax>55</xmax><ymax>55</ymax>", 90.0)},
+    "a rotation in words": {"a.xml": cvat_voc(SIDES, "belly up")},
+    "cvat rotation, labelme xml": {
+        "a.xml": "<annotation><object><name>雄蟹</name><type>bounding_box</type><polygon>"
+        + "".join(f"<pt><x>{x}</x><y>{y}</y></pt>" for x, y in [[25, 15], [55, 15], [55, 55], [25, 55]])
+        + "</polygon><attributes>wet=True, rotation=90.0, track_id=1</attributes></object></annotation>"
+    },
     "percent name": {"labels/%61.txt": "0 .25 .2916667 .25 .25", "classes.txt": "雄蟹"},
 }
 
@@ -108,6 +125,30 @@ def test_each_gives_the_one_box(tmp_path, name, encoding):
 
 def test_a_prediction_is_unchecked(tmp_path):
     assert read(tmp_path, {"p.json": studio(PERCENT | {"rectanglelabels": ["a"]}, key="predictions")})[0].unchecked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        studio_min(None),
+        studio_min(""),
+        dumps([{"data": {"image": "a.jpg"}, "completions": [{"skipped": True, "result": []}]}]),
+    ],
+)
+def test_a_task_never_done_is_no_empty_photo(tmp_path, text):
+    dataset = read(tmp_path, {"p.json": text})
+    assert (dataset.photos, kinds(dataset)) == ([], ["unlabelled photo"])
+
+
+def test_a_cvat_shape_without_a_class_spares_the_rest(tmp_path):
+    boxes = "".join(f'<box label="{label}" xtl="20" ytl="20" xbr="60" ybr="50"/>' for label in ("", "a"))
+    dataset = read(tmp_path, {"all.xml": f'<annotations><image name="a.jpg">{boxes}</image></annotations>'})
+    assert (dataset[0].truth.labels.tolist(), kinds(dataset)) == (["a"], ["unused shape"])
+
+
+def test_an_accent_typed_apart_is_the_same_class(tmp_path):
+    dataset = read(tmp_path, {"a.txt": "0 .5 .5 .2 .2", "classes.txt": "e\u0301trille"})
+    assert dataset[0].objects[0].label == "\u00e9trille"
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,9 @@ def _frames(file: LabelFile) -> list[RawAnnotation]:
 def _add(raw: RawAnnotation, element: Element, group: str | None, skeleton: str | None = None) -> None:
     if element.get("outside") == "1" or element.tag in {"tag", "attribute"}:
         return
+    if not element.attrib["label"].strip():  # as Datumaro writes a shape that has no class
+        raw.skipped.append(tr("a region with {count} labels", count=0))
+        return
     label, outlines = class_name(element.attrib["label"]), _outlines(element)
     if element.tag == "skeleton":
         for point in element:

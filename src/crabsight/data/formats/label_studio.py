@@ -32,9 +32,9 @@ def read_label_studio(file: LabelFile) -> list[RawAnnotation]:
         with at(tr("task {index}", index=index)):
             raw = RawAnnotation(file.path, _photo_name(task.get("data", task)), shared=True)
             if (results := _results(task, raw)) is not None:
-                named = {result.get("id") for result in results if _labels(result)}
-                for result in results:  # a region and its label may be two results with one id
-                    if _labels(result) or (_is_region(result) and result.get("id") not in named - {None}):
+                named = {_region(result) for result in results if _labels(result)}
+                for result in results:  # a region and its label may be two results
+                    if _labels(result) or (_is_region(result) and _region(result) not in named):
                         _add(raw, result)
                 annotations.append(raw)
     return annotations
@@ -55,9 +55,10 @@ def _results(task: dict[str, Any], raw: RawAnnotation) -> list[dict[str, Any]] |
     """None if the task was skipped or never done."""
     if "data" not in task:  # JSON-MIN
         regions = [region for value in task.values() if isinstance(value, list) for region in value]
-        is_done = "annotation_id" in task
+        is_done = task.get("annotation_id") not in (None, "")
         return [region | {"value": region} for region in regions if isinstance(region, dict)] if is_done else None
-    answers = [own for own in task.get("annotations") or task.get("completions") or () if not own.get("was_cancelled")]
+    answers = task.get("annotations") or task.get("completions") or ()
+    answers = [own for own in answers if not (own.get("was_cancelled") or own.get("skipped"))]
     if len(answers) > 1:
         raw.doubts.append(
             tr("it has {count} annotations. Its ground truth, or else the last, is used.", count=len(answers))
@@ -69,6 +70,11 @@ def _results(task: dict[str, Any], raw: RawAnnotation) -> list[dict[str, Any]] |
 
 def _labels(result: dict[str, Any]) -> list[str]:
     return next((own for key, own in result.get("value", {}).items() if key.endswith("labels")), [])
+
+
+def _region(result: dict[str, Any]) -> str:
+    """What the results about one region share: its id or, since JSON-MIN has none, its place."""
+    return str(result.get("id") or [result["value"].get(key) for key in ("x", "y", "width", "height", "points")])
 
 
 def _is_region(result: dict[str, Any]) -> bool:

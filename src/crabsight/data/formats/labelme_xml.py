@@ -1,8 +1,22 @@
 """The XML of MIT's LabelMe web tool, which CVAT exports as "LabelMe 3.0"."""
 
+import re
+
 from crabsight.core.geometry import corners
 from crabsight.core.i18n import tr
-from crabsight.data.formats.raw import LabelFile, LabelFormat, RawAnnotation, at, class_name, recorded_size, vertices
+from crabsight.data.formats.raw import (
+    LabelFile,
+    LabelFormat,
+    RawAnnotation,
+    at,
+    class_name,
+    cvat_rotation,
+    recorded_size,
+    turned,
+    vertices,
+)
+
+_ROTATION = re.compile(r"(?:^|,)\s*rotation=([^,]*)")
 
 
 def read_labelme_xml(file: LabelFile) -> list[RawAnnotation]:
@@ -18,6 +32,9 @@ def read_labelme_xml(file: LabelFile) -> list[RawAnnotation]:
                 outline = corners(vertices([box.findtext(side) for side in ("xmin", "ymin", "xmax", "ymax")]).ravel())
             else:
                 outline = vertices([point.findtext(axis) for point in element.iterfind("polygon/pt") for axis in "xy"])
+                rotation = _ROTATION.search(element.findtext("attributes", ""))
+                if rotation and element.findtext("type", "").strip() == "bounding_box":  # CVAT writes it unturned
+                    outline = turned(outline, cvat_rotation(rotation[1]))
             raw.add(class_name(element.findtext("name")), outline)
     return [raw]
 

@@ -1,6 +1,7 @@
 """What a label file says about one photo, before that is checked against the photo."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -104,7 +105,7 @@ def vertices(values: Sequence[Any], at_least: int = 1) -> Array:
 def class_name(value: Any) -> str:
     if not isinstance(value, str | int) or not (name := " ".join(str(value).split())):
         raise MalformedError(tr("the class name is empty"))
-    return name
+    return unicodedata.normalize("NFC", name)
 
 
 def point_name(value: Any) -> str:
@@ -125,6 +126,14 @@ def turned(outline: Array, degrees: float) -> Array:
     polygon = corners(outline.ravel()) if len(outline) == 2 else outline
     centre = polygon.mean(axis=0)
     return (polygon - centre) @ rotation(degrees).T + centre
+
+
+def cvat_rotation(value: str | None) -> float:
+    """The degrees that CVAT exports as an attribute `rotation`. A user's own attribute of that name may hold a word."""
+    try:
+        return number(value)
+    except MalformedError:
+        return 0
 
 
 def turned_ellipse(centre: Array, radii: Array, degrees: float) -> Array:

@@ -32,12 +32,15 @@ def read_via(file: LabelFile) -> list[RawAnnotation]:
         photos = [(name, [*own.values()] if isinstance(own, dict) else own) for name, own in listed if own]
         used = [key for _, own in photos for region in own for key, set_ in region["region_attributes"].items() if set_]
     key, annotations = _class_key([*dict.fromkeys(used)]), []
+    with at("_via_attributes"):
+        described = _numbered_options(file.document, key)
     for name, regions in photos:
         annotations.append(raw := RawAnnotation(file.path, name, shared=True))
         with at(name):
             for region in regions:
                 value, shape = region["region_attributes"].get(key) if key else "object", region["shape_attributes"]
                 labels = [own for own in value if value[own]] if isinstance(value, dict) else [value] * bool(value)
+                labels = [described.get(str(label), label) for label in labels]
                 if len(labels) != 1:
                     raw.skipped.append(tr("a region with {count} values of {key!r}", count=len(labels), key=key))
                 elif (outline := _outline(shape)) is None:
@@ -59,6 +62,12 @@ def _class_key(keys: Sequence[str]) -> str | None:
     raise MalformedError(
         tr("any of the attributes {names} may be the class, unless one is named 'class'", names=", ".join(keys[:5]))
     )
+
+
+def _numbered_options(document: dict[str, Any], key: str | None) -> dict[str, str]:
+    """A region holds the id of its option. Where that is only a number, a project has the name beside it."""
+    options = document.get("_via_attributes", {}).get("region", {}).get(key, {}).get("options") or {}
+    return {option: name for option, name in options.items() if option.isdigit() and name.strip()}
 
 
 def _outline(shape: dict[str, Any]) -> Array | None:

@@ -18,6 +18,7 @@ from crabsight.data.formats.raw import (
     RawAnnotation,
     at,
     class_name,
+    cvat_rotation,
     number,
     recorded_size,
     turned,
@@ -46,7 +47,8 @@ def _outline(element: Element) -> Array:
         return turned((x, y) + np.array([[-0.5], [0.5]]) * (width, height), math.degrees(radians))
     if (box := element.find("bndbox")) is None:
         raise MalformedError(tr("<bndbox> is missing"))
-    return bounding_box(vertices(_numbers(box, *_SIDES))).reshape(2, 2)
+    degrees = element.findtext("attributes/attribute[name='rotation']/value")  # CVAT writes the box unturned
+    return turned(bounding_box(vertices(_numbers(box, *_SIDES))).reshape(2, 2), cvat_rotation(degrees))
 
 
 def _numbers(parent: Element, *tags: str) -> list[float]:
