@@ -29,7 +29,7 @@ def main() -> None:
 
         def ask(photo: bytes) -> tuple[float, bytes]:
             start = time.perf_counter()
-            answer = client.post(f"http://127.0.0.1:{port}/api/detect", files={"file": ("a.jpg", photo)})
+            answer = client.post(f"http://127.0.0.1:{port}/api/detect?model=bundled", files={"file": ("a.jpg", photo)})
             return 1000 * (time.perf_counter() - start), answer.raise_for_status().content
 
         times, alone = zip(*map(ask, photos), strict=True)

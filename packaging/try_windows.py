@@ -95,20 +95,23 @@ def service(download: Download) -> None:
     (download.work / "产 线.toml").write_text(settings, "utf-8")
     download.run("service", "install", "产 线.toml")
 
-    def log_once_it_watches(times: int) -> str:
+    def log_once_it_listens(times: int) -> str:
         return eventually(
-            lambda: (log := (download.work / "产 线.log").read_text("utf-8")).count("Watching") >= times and log
+            lambda: (log := (download.work / "产 线.log").read_text("utf-8")).count("Listening") >= times and log
         )
 
-    process = log_once_it_watches(1).split("as process ")[1].partition(".")[0]
+    process = log_once_it_listens(1).split("as process ")[1].partition(".")[0]
     subprocess.run(["wine", "taskkill", "/f", "/pid", process], check=True, stdout=subprocess.DEVNULL)
-    log_once_it_watches(2)
-    write_scenes(inbox, [1], seed=1, width=1280, height=960)
-    deadline = time.monotonic() + 60
-    read = next(result for result in crabsight.simulate_plc(port) if result or time.monotonic() > deadline)
-    assert read and read["status"] in {"pick", "flip"}, read  # noqa: PT018
+    log_once_it_listens(2)
+    (photo,), deadline = write_scenes(download.work / "one", [1], seed=1, width=1280, height=960), time.monotonic() + 90
+    for scan, read in enumerate(crabsight.simulate_plc(port)):
+        if read or time.monotonic() > deadline:
+            break
+        if scan % 200 == 0:  # again and again, because photos from before it watches are left alone
+            shutil.copy(photo.path, inbox / f"{scan}.jpg")
+    assert (read or {}).get("status") in {"pick", "flip"}, read
     download.run("service", "remove")
-    assert "ended with status 130" in (log := log_once_it_watches(2)), log
+    assert "ended with status 130" in (log := log_once_it_listens(2)), log
 
 
 def accuracy(download: Download) -> None:

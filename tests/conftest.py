@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -76,3 +77,9 @@ def bundled():
     from crabsight.runs.weights import WEIGHTS_NAME, Model
 
     return Model.load(BUNDLED_FOLDER / WEIGHTS_NAME)
+
+
+def pytest_ignore_collect(collection_path):
+    """Under Wine, which has no Chromium, Playwright is left out."""
+    needs_browser = collection_path.suffix == ".py" and b"\nfrom browser import" in collection_path.read_bytes()
+    return (needs_browser and not find_spec("playwright")) or None

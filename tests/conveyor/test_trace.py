@@ -17,7 +17,9 @@ from crabsight.conveyor.decision import Decision
 from crabsight.conveyor.protocols import registers
 from crabsight.conveyor.sources.interface import Frame
 from crabsight.conveyor.trace import Trace
+from crabsight.conveyor.trace_file import open_trace
 from crabsight.core.files import write_file
+from crabsight.core.i18n import tr
 from crabsight.core.photos import encode_jpeg
 from crabsight.simulation.crab import DrawnCrab
 from crabsight.simulation.scenes import draw_scene
@@ -186,3 +188,14 @@ def test_ids_go_on_within_a_cameras_log(calibration, tmp_path):
     threading.Timer(2, write_file, [folder / "1.jpg", encode_jpeg(scene(1))]).start()
     with closing(crabsight.line(folder, calibration=calibration, json=log, trace=False)) as results:
         assert next(results)["id"] == 42
+
+
+def test_a_trace_of_version_1_keeps_its_events_and_takes_translated_ones(tmp_path):
+    with closing(open_trace(path := tmp_path / "old.sqlite", create=True)) as old:
+        old.executescript("ALTER TABLE events DROP COLUMN translations; PRAGMA user_version = 1")
+        old.execute("INSERT INTO events VALUES (1, 5, 1, 'No picture.')")
+    with closing(Trace(path, 10, {"source": "test"}, is_live=True)) as trace:
+        trace.add_event(tr("The fault is over."), is_fault=False)
+    with closing(open_trace(path)) as new:
+        first, second = map(tuple, new.execute("SELECT text, translations ->> 'zh' FROM events"))
+    assert (first, second) == (("No picture.", None), ("The fault is over.", "故障已消除。"))

@@ -137,3 +137,11 @@ def test_what_only_tells_one_photo_from_another_is_no_accuracy():
     shares = HeadFitter([view], groups % 2, groups).cross_validated()
     assert (shares.argmax(axis=1) == groups % 2).mean() < 0.75
     assert (shares.max(axis=1) < 2 / 3).mean() > 0.5
+
+
+def test_a_difference_in_a_few_features_is_found_among_many():
+    rng, labels = np.random.default_rng(0), np.arange(220) % 2
+    features = rng.normal(size=(220, 2000))
+    features[:, :6] += 3 * labels[:, None]
+    (weights,), _ = HeadFitter([features[:20]], labels[:20], np.arange(20)).weights()
+    assert np.mean((features[20:] @ weights[:-1] + weights[-1] < 0) == labels[20:]) > 0.97

@@ -247,3 +247,30 @@ def test_a_failed_installation_says_why(tmp_path, monkeypatch):
 def test_the_installation_asks_for_the_training_extra_alone():
     names = {re.match(r"[\w-]+", requirement)[0] for requirement in installing.training_requirements()}
     assert ({"torch", "timm", "onnx"} <= names, "pytest" in names) == (True, False)
+
+
+def test_a_survey_that_is_counted_again_is_no_more_complete(client, drawn):
+    job, _ = start_survey(client, [("a.jpg", drawn[0].path.read_bytes())], files=["a.jpg", "lost.jpg"], model="bundled")
+    again, _ = start_survey(client, [], survey=job, mode="tank", model="bundled")
+    assert reaches(client, again, "done")["totals"]["complete"] is False
+
+
+def test_a_photo_that_is_removed_takes_its_labels_along(client, drawn):
+    path = f"labellings/{client.post('labellings', json={'model': 'bundled'}).json()['id']}"
+
+    def labelled_after(*uploads):
+        for name, photo in uploads:
+            client.put(f"{path}/files", params={"name": name}, content=photo.path.read_bytes())
+        client.post(f"{path}/start")
+        eventually(lambda: client.get(path).json()["state"] == "done")
+        return sorted(photo["name"] for photo in client.get(f"{path}/photos").json())
+
+    assert labelled_after(("a.jpg", drawn[0]), ("a.jpeg", drawn[1])) == ["a (2).jpeg", "a.jpg"]
+    client.delete(f"{path}/files?name=a.jpg")
+    assert labelled_after() == ["a (2).jpeg"]
+    labelled_after(("a.jpg", drawn[2]))
+    assert len(client.get(f"{path}/labels?name=a.jpg").json()["objects"]) == len(drawn[2].objects)
+
+
+def test_a_second_server_in_one_home_names_the_first(client, home, command):
+    assert str(client.base_url.copy_with(path="/")) in command("serve", "--port", 0, "--home", home).stderr

@@ -87,8 +87,35 @@ def test_files_that_another_device_never_sent_are_named_and_can_be_chosen_again(
     site.api.post(f"{path}/files", json={"1": "a.jpg", "2": "b.jpg"})
     with opened(site) as page:
         page.goto(f"/#survey/{path.partition('/')[2]}")
-        expect(page.locator(".note")).to_contain_text("2 files, such as")
+        expect(page.locator(".note")).to_contain_text("2, such as")
         page.locator("input[multiple]").set_input_files([tray([], 5, "a.jpg")])
-        expect(page.locator(".note")).to_contain_text("1 files, such as b.jpg")
+        expect(page.locator(".note")).to_contain_text("1, such as b.jpg")
         page.get_by_text("Go on without them").click()
         expect(page.locator(".note")).to_have_count(0)
+
+
+def test_an_edit_made_while_the_labels_are_being_read_again_keeps_the_last(site):
+    with opened(site) as page:
+        change, _, has_arrived = labelling(page, site)
+        held = []
+        page.route(
+            "**/labels?*", lambda route: held.append(route) if route.request.method == "GET" else route.fallback()
+        )
+        change()
+        page.wait_for_timeout(1500)
+        assert (bool(held), page.locator(".mark").count()) == (True, 2)
+        page.keyboard.press("Enter")
+        expect(page.locator("#status")).to_have_text("image.jpg · accepted")
+        assert has_arrived()
+
+
+def test_a_change_that_meets_a_full_disk_stays_unsaved_until_there_is_room(site):
+    with opened(site) as page:
+        change, unsaved, has_arrived = correcting(page, site)
+        page.route("**/crabs/1", lambda route: route.fulfill(status=507, json={"detail": "Full."}))
+        change()
+        expect(page.locator("#messages")).to_contain_text("Full.")
+        expect(page.locator(unsaved)).to_have_count(1)
+        page.unroute_all()
+        expect(page.locator("#saving")).to_have_text("All saved")
+        assert has_arrived()

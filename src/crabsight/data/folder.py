@@ -48,7 +48,8 @@ class DatasetFolder:
 def decode_text(data: bytes, encoding: str | None = None) -> str:
     """Text as Chinese and Western Windows save it, or in the one `encoding` given."""
     candidates = [encoding] if encoding else ["utf_8", "gb18030", "utf_16"]  # UTF-16 counts only with its mark
-    match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=100).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=100)
+    match = next((own for own in matches if "utf_8" in own.could_be_from_charset), matches.best())
     if match is None:
         raise MalformedError(
             tr("it is not {encoding} text (--encoding names another)", encoding=encoding or tr("UTF-8 or GBK"))

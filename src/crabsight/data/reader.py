@@ -176,7 +176,7 @@ class _FolderReader:
                 tr("{name}: {reason}. Label this copy, or restore the original.", name=photo.name, reason=error),
             )
         else:
-            if raw.skipped and not objects:
+            if (raw.skipped or loose_points) and not objects:
                 warn(
                     "unused shape", tr("no shape is usable, so the photo is left out. Draw its objects as rectangles.")
                 )

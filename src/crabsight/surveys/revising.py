@@ -54,11 +54,14 @@ def with_crab(survey: Survey, folder: Path, sources: Path, missed: dict[str, Any
     return corrected(survey | {"crabs": [*crabs, crab], "other_crabs": [], "scenes": scenes}, {number: crab["label"]})
 
 
-def with_scale(survey: Survey, sources: Path, mm_per_pixel: float, detector: Detector) -> Survey:
-    crabs = [
-        crab | {"size_mm": _size_mm(crab, photo, mm_per_pixel, detector)}
-        for crab, photo in _with_photos(every_crab(survey), sources)
-    ]
+def sizes_at(survey: Survey, sources: Path, mm_per_pixel: float, detector: Detector) -> dict[int, float | None]:
+    """By crab."""
+    shown = _with_photos(every_crab(survey), sources)
+    return {crab["id"]: _size_mm(crab, photo, mm_per_pixel, detector) for crab, photo in shown}
+
+
+def with_scale(survey: Survey, mm_per_pixel: float | None, sizes: dict[int, float | None]) -> Survey:
+    crabs = [crab | {"size_mm": sizes.get(crab["id"])} for crab in every_crab(survey)]
     views = [view | {"mm_per_pixel": mm_per_pixel} for view in survey["views"]]
     notes = [note for note in survey["notes"] if note["kind"] != "no marker"]
     return summarised({**survey, "crabs": crabs, "other_crabs": [], "views": views, "notes": notes})
@@ -66,7 +69,9 @@ def with_scale(survey: Survey, sources: Path, mm_per_pixel: float, detector: Det
 
 def can_change_mode(survey: Survey, mode: str) -> bool:
     """Without following its crabs anew."""
-    kinds = {view["kind"] for view in survey["views"]}
+    kinds, listed = {view["kind"] for view in survey["views"]}, {crab["view"] for crab in every_crab(survey)}
+    if any(view["crabs"] and at not in listed for at, view in enumerate(survey["views"])):
+        return False  # of a tank, version 1 kept only the fullest view's crabs
     return kinds == {"belt"} if mode == "belt" else "belt" not in kinds if mode == "tank" else survey["mode"] != "belt"
 
 

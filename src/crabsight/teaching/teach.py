@@ -73,7 +73,10 @@ def fit(
     labels = np.array([names.index(crab.label) for crab in crabs])
     groups, left_out = _groups(crabs, labels)
     fitter = HeadFitter(
-        [np.array([crab.views[at] for crab in crabs], np.float32) for at in range(len(VIEWS))], labels, groups
+        [np.array([crab.views[at] for crab in crabs], np.float32) for at in range(len(VIEWS))],
+        labels,
+        groups,
+        VIEWS.index("claws"),
     )
     (weights, view_weights), shares = fitter.weights(), fitter.cross_validated()
     given, is_unsure = shares.argmax(axis=1), shares.max(axis=1) < CLEAR_SHARE

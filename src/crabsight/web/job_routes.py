@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
 
 from crabsight.web.jobs import ID_PATTERN, Job, Jobs, Work
 from crabsight.web.refusals import RefusalError
@@ -24,12 +25,13 @@ def job_routes(
     work: Work,
     megabytes_for: Callable[[str], int] = media_megabytes,
     on_new_files: Callable[[Job], None] = lambda _: None,
+    on_removed: Callable[[Job, str], None] = lambda *_: None,
 ) -> APIRouter:
     router = APIRouter(prefix=f"/api/{jobs.kind}", tags=[jobs.kind])
 
     def uploads_of(name: str) -> Uploads:
         jobs.require_open(job := jobs.find(name))
-        return Uploads(job)
+        return Uploads(job, jobs.open_ended)
 
     @router.get("")
     def listed() -> list[dict[str, Any]]:
@@ -67,13 +69,14 @@ def job_routes(
 
         With its `size`, the body may be only the piece from `start`. `Upload-Offset` then says where to go on.
         """
-        uploads = uploads_of(job)
+        uploads = await run_in_threadpool(uploads_of, job)  # which may wait for a lock
         try:
             stored = await uploads.receive(name, key or name, request.stream(), start, size, megabytes_for(name))
-        except RefusalError:
-            uploads.give_up(key or name)
+        except RefusalError as refusal:
+            if refusal.status_code == 415:  # any other file that is refused stays missing
+                uploads.give_up(key or name)
             raise
-        on_new_files(uploads.job)
+        await run_in_threadpool(on_new_files, uploads.job)
         response.headers["Upload-Offset"] = str(stored)
 
     @router.delete("/{job}/files", status_code=204)
@@ -84,6 +87,7 @@ def job_routes(
             uploads.give_up(key)
         else:
             uploads.remove(name)
+            on_removed(uploads.job, name)
 
     @router.post("/{job}/start", status_code=204)
     def start(job: str) -> None:

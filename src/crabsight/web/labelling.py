@@ -18,6 +18,7 @@ from crabsight.core.errors import CrabsightError
 from crabsight.core.files import files_under
 from crabsight.core.i18n import tr
 from crabsight.core.photos import PHOTO_SUFFIXES, read_header
+from crabsight.core.video import frames_folder
 from crabsight.data.formats.labelme import UNCHECKED_FLAG, save_labelme
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 from crabsight.data.reader import read_dataset
@@ -56,8 +57,13 @@ class Labels(BaseModel):
 
 
 def labelling_routes(jobs: Jobs, models: Models) -> APIRouter:
+    def model_of(job: Job) -> str | None:
+        """The default stands in for one that has been deleted."""
+        wanted = jobs.describe(job)["model"]
+        return wanted if any(model["id"] == wanted for model in models.listed()) else None
+
     def work(job: Job, running: Running) -> dict[str, Any]:
-        doubts = (stored := jobs.describe(job)).get("doubts", {})
+        doubts = jobs.describe(job).get("doubts", {})
 
         def note(fraction: float, proposals: list[Proposal]) -> None:
             doubts.update(
@@ -67,19 +73,19 @@ def labelling_routes(jobs: Jobs, models: Models) -> APIRouter:
 
         try:
             if Uploads(job).names():
-                label(job.uploads, Detector(models.path(stored["model"])), out=job.result, on_progress=note)
+                label(job.uploads, Detector(models.path(model_of(job))), out=job.result, on_progress=note)
         finally:
             jobs.update(job, doubts=doubts)
-        made = {path.with_suffix("") for photo in _photos(job) for path in (photo, photo.parent)}
-        stems = ((name, within(job.result, name).with_suffix("")) for name in Uploads(job).names())
-        return {"unread": [name for name, stem in stems if not {stem, Path(f"{stem}_frames")} & made]}
+        made = {path for photo in _photos(job) for path in (photo.with_suffix(""), photo.parent)}
+        copies = ((name, within(job.result, name)) for name in Uploads(job).names())
+        return {"unread": [name for name, copy in copies if not {copy.with_suffix(""), frames_folder(copy)} & made]}
 
     def photo_of(job: str, name: str) -> Path:
         if not (path := within(jobs.find(job).result, name)).is_file():
             raise RefusalError.missing()
         return path
 
-    router = job_routes(jobs, work)
+    router = job_routes(jobs, work, on_removed=_remove_labels)
 
     @router.post("", status_code=201)
     def create(options: NewLabelling) -> dict[str, Any]:
@@ -126,7 +132,7 @@ def labelling_routes(jobs: Jobs, models: Models) -> APIRouter:
     @router.post("/{job}/tap")
     def tap(job: str, where: Tap) -> list[Any]:
         """The detections of the crab at a point, if one can be read there."""
-        detector = models.detector(jobs.describe(jobs.find(job))["model"])
+        detector = models.detector(model_of(jobs.find(job)))
         return crab_at(detector, photo_of(job, where.name), where).as_records()
 
     @router.get("/{job}/picture", response_class=Response)
@@ -150,6 +156,14 @@ def copy_checked(labelling: Job, folder: Path) -> None:
     for path in (own for photo in photos for own in (photo, photo.with_suffix(".json"))):
         (copy := folder / path.relative_to(labelling.result)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
+
+
+def _remove_labels(job: Job, name: str) -> None:
+    """With the copy of the photo, or the frames of the video."""
+    copy = within(job.result, name)
+    shutil.rmtree(frames_folder(copy), ignore_errors=True)
+    for path in (copy.with_suffix(".json"), copy.with_suffix(".jpg"), copy):
+        path.unlink(missing_ok=True)
 
 
 def _photos(job: Job) -> Iterator[Path]:

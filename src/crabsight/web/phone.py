@@ -56,8 +56,12 @@ def network_addresses() -> list[str]:
 
 
 class PhoneAccess:
-    def __init__(self, app: ASGIApp, link: str | None) -> None:
-        """`link` is that of a page that was opened to the network from the start."""
+    def __init__(self, app: ASGIApp, link: str | None, port: int) -> None:
+        """`link` is that of a page that was opened to the network from the start.
+
+        It takes `port` if it can: a phone's browser keeps unsent changes only for the same address and port.
+        """
+        self._port = port
         self._app, self._lasting, self._lock = app, link, threading.Lock()
         self._server: uvicorn.Server | None = None
         self._address: str | None = None
@@ -75,7 +79,11 @@ class PhoneAccess:
             if not (chosen := [own for own in network_addresses() if address in {None, own}]):
                 raise RefusalError(409, tr("This computer is on no local network. Join the phone's Wi-Fi first."))
             self.close()
-            listener, token = listen(chosen[0], 0), secrets.token_urlsafe(16)
+            try:
+                listener = listen(chosen[0], self._port)
+            except OSError:
+                listener = listen(chosen[0], 0)
+            token = secrets.token_urlsafe(16)
             self._address, self._server = chosen[0], guarded_server(self._app, token, chosen[0])
             self._link = f"http://{chosen[0]}:{listener.getsockname()[1]}/?token={token}"
             threading.Thread(target=run_server, args=[self._server, listener], daemon=True).start()

@@ -10,6 +10,7 @@ from crabsight.core.errors import CrabsightError, disk_error
 from crabsight.core.i18n import in_every_language, tr
 
 _COMMAND_LINE = re.compile(r"(?<![\w-])--[a-z]|`")
+_OPTION_IN_BRACKETS = re.compile(r" ?[(\uff08][^()\uff08\uff09]*(?<![\w-])--[a-z][^()\uff08\uff09]*[)\uff09]")
 _SENTENCE_END = re.compile(r"(?<=\. )|(?<=\u3002)")
 
 
@@ -43,7 +44,7 @@ def for_the_page(message: str, home: Path) -> dict[str, str]:
     folders = re.compile(re.escape(str(home)) + r"([\\/]\w+[\\/][0-9a-f-]{24}([\\/](uploads|result))?)?[\\/]?")
 
     def plain(text: str) -> str:
-        first, *others = _SENTENCE_END.split(folders.sub("", text).lstrip(": \uff1a"))
+        first, *others = _SENTENCE_END.split(_OPTION_IN_BRACKETS.sub("", folders.sub("", text)).lstrip(": \uff1a"))
         return "".join([first, *(sentence for sentence in others if not _COMMAND_LINE.search(sentence))]).strip()
 
     return {language: plain(text) for language, text in in_every_language(message).items()}

@@ -79,7 +79,7 @@ def serve(
     link = f"http://{shown}:{listener.getsockname()[1]}/" + (f"?token={token}" if token else "")
     write_file(folder / _LINK_FILE, link.partition("?")[0])
     watch = Watch(folder / "line" if monitor is None else Path(monitor), folder / "demo-line")
-    with listener, application(folder, as_paths(models), watch, token and link) as app:
+    with listener, application(folder, as_paths(models), watch, token and link, port) as app:
         log.info(tr("Open {link} in a browser. Surveys and models are kept in {folder}", link=link, folder=folder))
         if token:
             segno.make(link).terminal(sys.stderr, border=2, compact=True)  # which needs no ANSI codes
@@ -103,10 +103,12 @@ def _open_the_running_page(home: Path, *, open_browser: bool) -> None:
 
 
 @contextmanager
-def application(home: Path, given: Sequence[Path], watch: Watch, phone_link: str | None) -> Iterator[FastAPI]:
+def application(
+    home: Path, given: Sequence[Path], watch: Watch, phone_link: str | None, port: int = 0
+) -> Iterator[FastAPI]:
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="crabsight", version=crabsight.__version__, docs_url=None, redoc_url=None)
-    phones = PhoneAccess(app, phone_link)
+    phones = PhoneAccess(app, phone_link, port)
 
     @app.get("/api/about", tags=["detect"])
     def about() -> dict[str, Any]:

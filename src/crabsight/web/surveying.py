@@ -95,9 +95,14 @@ def survey_routes(jobs: Jobs, models: Models) -> APIRouter:
 
         def fill(job: Job) -> dict[str, Any]:
             models.path(model := options.model or models.listed()[0]["id"])
-            if options.survey:
-                shutil.copytree(jobs.find(options.survey).uploads, job.uploads, dirs_exist_ok=True)
-            return {"model": model, "files": sum(Path(name).suffix.lower() in MEDIA_SUFFIXES for name in options.files)}
+            if not options.survey:
+                return {
+                    "model": model,
+                    "files": sum(Path(own).suffix.lower() in MEDIA_SUFFIXES for own in options.files),
+                }
+            shutil.copytree((earlier := jobs.find(options.survey)).uploads, job.uploads, dirs_exist_ok=True)
+            Uploads(job).announce(Uploads(earlier).missing())  # it is no more complete than that one
+            return {"model": model, "files": jobs.describe(earlier)["files"]}
 
         return jobs.describe(jobs.create(options.model_dump(), fill))
 
@@ -107,7 +112,13 @@ def survey_routes(jobs: Jobs, models: Models) -> APIRouter:
         changes = options.model_dump(exclude_unset=True)
         if jobs.describe(found := jobs.find(job))["state"] == "done":
             changes.pop("model", None)
-            revise(job, request, lambda result, _: _with_options(result, changes, found.uploads, models))
+            scale = changes.get("mm_per_pixel")  # measuring is slow, so no lock is held for it
+            sizes = (
+                revising.sizes_at(read_survey(found.result), found.uploads, scale, models.detector("bundled"))
+                if scale
+                else {}
+            )
+            revise(job, request, lambda result, _: _with_options(result, changes, sizes))
         else:
             jobs.require_open(found)
         jobs.update(found, **changes)
@@ -173,13 +184,13 @@ def survey_routes(jobs: Jobs, models: Models) -> APIRouter:
     return router
 
 
-def _with_options(result: Survey, changes: dict[str, Any], sources: Path, models: Models) -> Survey:
+def _with_options(result: Survey, changes: dict[str, Any], sizes: dict[int, float | None]) -> Survey:
     if mode := changes.get("mode"):
         if mode != result["mode"] and not revising.can_change_mode(result, mode):
             raise RefusalError(409, tr("For that, the crabs must be counted again, as a new survey."))
         result = revising.with_mode(result, mode)
-    if scale := changes.get("mm_per_pixel"):
-        result = revising.with_scale(result, sources, scale, models.detector("bundled"))
+    if "mm_per_pixel" in changes:
+        result = revising.with_scale(result, changes["mm_per_pixel"], sizes)
     names = {"name": "batch", "limit": "limit_percent"}
     return summarised({**result, **{field: changes[name] for name, field in names.items() if name in changes}})
 

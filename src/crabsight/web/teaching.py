@@ -67,7 +67,14 @@ def teaching_routes(jobs: Jobs, labellings: Jobs) -> APIRouter:
             "cautions": {each: [_named(text, stored) for text in cautions(told, each)] for each in LANGUAGES},
         }
 
-    router = job_routes(jobs, work)
+    def forget_moves(job: Job, removed: str) -> None:
+        """Or the next photo of that name would inherit them."""
+        with jobs.lock:
+            jobs.update(
+                job, moves={crab: to for crab, to in job.read()["moves"].items() if crab.rpartition("#")[0] != removed}
+            )
+
+    router = job_routes(jobs, work, on_removed=forget_moves)
 
     @router.post("", status_code=201)
     def create(options: NewTeaching) -> dict[str, Any]:

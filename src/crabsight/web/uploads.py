@@ -7,9 +7,11 @@ import shutil
 from collections.abc import AsyncIterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from glob import escape
 from hashlib import sha256
 from itertools import count
 from pathlib import Path, PureWindowsPath
+from secrets import token_hex
 
 from starlette.concurrency import run_in_threadpool
 
@@ -21,7 +23,7 @@ from crabsight.web.guard import PHOTO_MEGABYTES, VIDEO_MEGABYTES
 from crabsight.web.jobs import Job
 from crabsight.web.refusals import RefusalError
 
-MOST_FILES = 50_000
+MOST_FILES, WAITING = 50_000, "waiting"
 _SPARE_BYTES = 500 * 10**6
 _RESERVED = re.compile(r"^\.|[\x00-\x1f:\\]|[ .]$|^(?i:con|prn|aux|nul|com\d|lpt\d|conin\$|conout\$) *(\.|$)")
 
@@ -45,6 +47,7 @@ class Uploads:
     """A `key` is a client's own name for one upload, because a phone calls every photo that it takes image.jpg."""
 
     job: Job
+    distinct_stems: bool = False  # a.jpg and a.png would share a label file
 
     def names(self) -> list[str]:
         return [path.relative_to(self.job.uploads).as_posix() for path in files_under(self.job.uploads)]
@@ -61,15 +64,14 @@ class Uploads:
         if len(names_by_key) + len(self.names()) > MOST_FILES:
             raise RefusalError(413, tr("A batch holds at most {count} files. Split it.", count=MOST_FILES))
         for key, name in names_by_key.items():
-            write_file(self._piece(key).with_suffix(".name"), json.dumps({key: name}))
+            write_file(self._waiting_file(key, ".name"), json.dumps({key: name}))
 
     def give_up(self, key: str | None = None) -> None:
         """Wait no longer for one file, or for any."""
         if key is None:
             shutil.rmtree(self._waiting, ignore_errors=True)
         else:
-            for suffix in (".part", ".name"):
-                self._piece(key).with_suffix(suffix).unlink(missing_ok=True)
+            self._waiting_file(key, ".name").unlink(missing_ok=True)
 
     def remove(self, name: str) -> None:
         within(self.job.uploads, name).unlink(missing_ok=True)
@@ -77,45 +79,54 @@ class Uploads:
     async def receive(
         self, name: str, key: str, chunks: AsyncIterable[bytes], start: int, size: int | None, megabytes: int
     ) -> int:
-        """Store the bytes from `start` of a file of `size`, or of one that they end, and return how many are here."""
-        path, piece = within(self.job.uploads, name), self._piece(key)
+        """Store the bytes from `start` of a file of `size`, or of one that they end, and return how many are here.
+
+        Nothing is ever cut off a piece, so a request that is sent twice only writes the same bytes again.
+        """
+        path, piece = within(self.job.uploads, name), self._waiting_file(f"{key} {size or token_hex()}", ".part")
         if start > (stored := piece.stat().st_size if piece.exists() else 0):
             return stored
         room = shutil.disk_usage(self.job.folder).free - _SPARE_BYTES
         piece.parent.mkdir(exist_ok=True)
-        with piece.open("ab") as file:
-            stored = file.truncate(start)
-            async for chunk in chunks:
-                if max(stored := stored + file.write(chunk), size or 0) > megabytes * 10**6:
-                    raise RefusalError.too_large(name, megabytes)
-                if stored - start > room:
-                    raise RefusalError(507, tr("The disk is nearly full. Delete old surveys."))
-        if stored >= (size or 0):
-            try:
-                await run_in_threadpool(_place, piece, path)
-            except OSError:
-                raise _bad_name(name) from None
-            self.give_up(key)
+        piece.touch()
+        try:
+            with piece.open("r+b") as file:
+                stored = file.seek(start)
+                async for chunk in chunks:
+                    if max(stored := stored + file.write(chunk), size or 0) > megabytes * 10**6:
+                        raise RefusalError.too_large(name, megabytes)
+                    if stored - start > room:
+                        raise RefusalError(507, tr("The disk is nearly full. Delete old surveys."))
+            if stored >= (size or 0):
+                await run_in_threadpool(_place, piece, path, name, self.distinct_stems)
+                self.give_up(key)
+        finally:
+            if not size or stored >= size:
+                piece.unlink(missing_ok=True)
         return stored
 
     @property
     def _waiting(self) -> Path:
-        return self.job.folder / "waiting"
+        return self.job.folder / WAITING
 
-    def _piece(self, key: str) -> Path:
-        return self._waiting / f"{sha256(key.encode(errors='replace')).hexdigest()[:24]}.part"
+    def _waiting_file(self, key: str, suffix: str) -> Path:
+        return self._waiting / f"{sha256(key.encode(errors='replace')).hexdigest()[:24]}{suffix}"
 
 
-def _place(piece: Path, wanted: Path) -> None:
+def _place(piece: Path, wanted: Path, name: str, distinct_stems: bool) -> None:
     """Under a numbered name if another file has that one. A file that is there already is not kept twice."""
-    wanted.parent.mkdir(parents=True, exist_ok=True)
-    for number in count(1):
-        path = wanted if number == 1 else wanted.with_stem(f"{wanted.stem} ({number})")
-        if not path.exists():
-            move(piece, path)
-            return
-        if filecmp.cmp(piece, path, shallow=False):
-            return
+    try:
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        for number in count(1):
+            path = wanted if number == 1 else wanted.with_stem(f"{wanted.stem} ({number})")
+            if path.exists():
+                if filecmp.cmp(piece, path, shallow=False):
+                    return
+            elif not (distinct_stems and any(path.parent.glob(f"{escape(path.stem)}.*"))):
+                move(piece, path)
+                return
+    except OSError:
+        raise _bad_name(name) from None
 
 
 def _bad_name(name: str) -> RefusalError:

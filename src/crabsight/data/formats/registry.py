@@ -1,7 +1,7 @@
 """The label formats."""
 
 from crabsight.data.formats.coco import COCO
-from crabsight.data.formats.colabeler import COLABELER
+from crabsight.data.formats.colabeler import COLABELER, COLABELER_JSON
 from crabsight.data.formats.createml import CREATEML
 from crabsight.data.formats.cvat import CVAT
 from crabsight.data.formats.dota import DOTA
@@ -14,5 +14,19 @@ from crabsight.data.formats.voc import VOC
 from crabsight.data.formats.yolo import YOLO
 
 # Richest first: that one counts where a photo has several.
-FORMATS = (LABELME, CVAT, LABEL_STUDIO, ISAT, VIA, COCO, COLABELER, LABELME_XML, VOC, CREATEML, DOTA, YOLO)
+FORMATS = (
+    LABELME,
+    CVAT,
+    LABEL_STUDIO,
+    ISAT,
+    VIA,
+    COCO,
+    COLABELER,
+    COLABELER_JSON,
+    LABELME_XML,
+    VOC,
+    CREATEML,
+    DOTA,
+    YOLO,
+)
 FORMAT_NAMES = tuple(kind.name for kind in FORMATS)

@@ -8,6 +8,12 @@ let [wanted, version] = [new Set(), 0];
 
 export class Unreachable extends Error {}
 
+// A browser's own errors are in no language that can be relied on.
+export const wordsFor = (error) =>
+  error.constructor === Error || error instanceof Unreachable
+    ? error.message
+    : tr("crabsight has met a fault of its own ({kind}). Try again.", { kind: error.name });
+
 export const query = (values) =>
   new URLSearchParams(Object.entries(values).filter(([, value]) => value != null)).toString();
 

@@ -1,7 +1,7 @@
 // The frame of the page. The address says what is shown, as #survey or #survey/ID, so reloading and going back work.
-import { ask, changed, remote, tracking } from "./api.js";
+import { ask, changed, remote, tracking, wordsFor } from "./api.js";
 import { tr } from "./i18n.js";
-import { unsent } from "./outbox.js";
+import { dropShown, unsent } from "./outbox.js";
 import { complain, renderWith, state, update } from "./state.js";
 import { h, patch } from "./vdom.js";
 import { homeView } from "./views/home.js";
@@ -107,17 +107,18 @@ function arrive() {
   update({ view: {}, places: { ...state.places, [view]: id ? `${view}/${id}` : view } });
 }
 
-renderWith(() =>
+renderWith(() => {
   tracking(() => {
     remote("about", state.offline ? 1000 : Infinity); // which notices that the server is back
     patch(document.body, page());
-  }),
-);
+  });
+  dropShown();
+});
 addEventListener("hashchange", () => {
   arrive();
   scrollTo(0, 0);
 });
-addEventListener("unhandledrejection", (event) => complain(event.reason.message));
+addEventListener("unhandledrejection", ({ reason }) => complain(wordsFor(reason)));
 // A file that misses a drop zone must not replace the page.
 for (const name of ["dragover", "drop"]) addEventListener(name, (event) => event.preventDefault());
 arrive();

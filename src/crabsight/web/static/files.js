@@ -90,7 +90,7 @@ export function lostNote(job) {
   const values = { count: lost.length, name: lost[0]?.[1].split("/").at(-1) };
   return (
     lost.length > 0 && [
-      note(tr("{count} files, such as {name}, have not arrived. Choose them again.", values)),
+      note(tr("Files that have not arrived: {count}, such as {name}. Choose them again.", values)),
       row(button(tr("Go on without them"), () => send(job.path, "DELETE", `${job.path}/files`))),
     ]
   );
@@ -102,6 +102,7 @@ export function fileList(job, folder = "", onRemoved = () => {}) {
   if (!stored.length && !coming.length) return null;
 
   function remove(name, change) {
+    if (!change && job.kind === "labellings" && !confirm(tr("Remove {name} with its labels?", { name }))) return;
     if (change) withdraw(change);
     send(job.path, "DELETE", `${job.path}/files?${query(change ? { key: change.uploadKey } : { name })}`);
     onRemoved();
@@ -126,7 +127,7 @@ export function fileList(job, folder = "", onRemoved = () => {}) {
       h(
         "summary",
         {},
-        coming.length ? tr("{count} files saved, {coming} to go", counts) : tr("{count} files saved", counts),
+        coming.length ? tr("Files saved: {count}, and {coming} to go", counts) : tr("Files saved: {count}", counts),
       ),
       h("ul", {}, ...items.slice(0, MOST_LISTED).map((pair) => item(...pair))),
       items.length > MOST_LISTED &&

@@ -93,7 +93,7 @@ export function progressOf(job, resume = tr("Try again")) {
   const reason = {
     cancelled: tr("This was stopped. Its files are kept."),
     interrupted: tr("This was interrupted when crabsight stopped. Its files are kept."),
-    failed: inLanguage(job.reasons) ?? job.reason,
+    failed: inLanguage(job.reasons) ?? tr("This could not be finished."),
   }[job.state];
   return reason && [note(reason), row(mainButton(resume, () => start(job)))];
 }

@@ -13,13 +13,18 @@ await done(opening);
 const store = () => opening.result.transaction("outbox", "readwrite").objectStore("outbox");
 
 // Each is { key, job, method, path, body }, with a `name` if its body is a file, and once it is `sent`, a number.
-let changes = (await done(store().getAll())).target.result;
-let [clock, unstored] = [0, 0];
+let [changes, clock] = [[], 0];
 const busyJobs = new Set();
 
 // Those that the server's answers may not show yet.
-export const unshown = (test) =>
-  (changes = changes.filter((change) => !(change.sent && isShown(change.sent)))).filter(test);
+export const unshown = (test) => changes.filter(test);
+
+// Only once the page is drawn is it known which answers those are.
+export function dropShown() {
+  const kept = changes.filter((change) => !(change.sent && isShown(change.sent)));
+  if (kept.length < changes.length) update();
+  changes = kept;
+}
 
 export const unsent = (test = () => true) => changes.filter((change) => !change.sent && test(change));
 
@@ -30,24 +35,16 @@ export function send(job, method, path, body, { replaces = false, ...more } = {}
   if (replaces) for (const old of unsent((change) => change.path === path && !change.isInFlight)) withdraw(old);
   const change = { key: newKey(), job, method, path, body, ...more };
   changes.push(change);
-  unstored++;
-  done(store().put(change)).then(
-    () => unstored--,
-    () => (change.isUnstored = true), // too large for the browser, so it lasts only as long as this tab
-  );
+  // One that is too large for the browser is never stored, and lasts only as long as this tab.
+  store().put({ ...change, isStored: true }).transaction.oncomplete = () => (change.isStored = true);
   flush(job);
   update();
 }
 
 export function withdraw(change) {
   changes = changes.filter((own) => own !== change);
-  forget(change);
-  update();
-}
-
-function forget(change) {
   store().delete(change.key);
-  if (change.isUnstored) unstored--;
+  update();
 }
 
 async function flush(job) {
@@ -55,24 +52,30 @@ async function flush(job) {
   busyJobs.add(job);
   for (let change; (change = changes.find((own) => own.job === job && !own.sent));) {
     change.isInFlight = true;
-    try {
-      await (change.name ? upload(change) : request(change.path, change.method, change.body));
-      change.sent = changed();
-      forget(change);
-    } catch (error) {
-      if (error instanceof Unreachable) await new Promise((resume) => setTimeout(resume, RETRY_MS));
-      else refused(change, error);
-    }
+    // Tabs take turns, where the browser has locks.
+    const pause = await (navigator.locks?.request(job, () => attempt(change)) ?? attempt(change));
     change.isInFlight = false;
     update();
+    if (pause) await new Promise((resume) => setTimeout(resume, pause));
   }
   busyJobs.delete(job);
 }
 
-function refused(change, error) {
-  if (!(change.method === "DELETE" && error.status === 404)) complain(error.message);
-  changed();
-  withdraw(change);
+// Returns how long to wait before trying again, if it should be.
+async function attempt(change) {
+  try {
+    const isSentByAnother = change.isStored && !(await done(store().count(change.key))).target.result;
+    if (!isSentByAnother) await (change.name ? upload(change) : request(change.path, change.method, change.body));
+    change.sent = changed();
+    store().delete(change.key);
+  } catch (error) {
+    if (error instanceof Unreachable) return RETRY_MS;
+    const isGone = change.method === "DELETE" && error.status === 404;
+    if (!isGone && error.message !== change.refusal) complain((change.refusal = error.message));
+    if (error.status === 429 || error.status >= 500) return 5 * RETRY_MS; // such as a full disk
+    changed();
+    withdraw(change);
+  }
 }
 
 async function upload(change) {
@@ -92,5 +95,18 @@ async function upload(change) {
   } while (change.offset < body.size && changes.includes(change));
 }
 
-addEventListener("beforeunload", (event) => unstored > 0 && event.preventDefault());
-for (const change of changes) flush(change.job);
+// What this tab left before a reload, or another tab has left since.
+async function takeUpStored() {
+  const known = new Set(changes.map(({ key }) => key));
+  const stored = (await done(store().getAll())).target.result;
+  for (const { key } of changes) known.add(key);
+  changes = [...changes, ...stored.filter(({ key }) => !known.has(key))].sort((first, second) =>
+    first.key < second.key ? -1 : 1,
+  );
+  for (const change of unsent()) flush(change.job);
+  update();
+}
+
+addEventListener("beforeunload", (event) => unsent((change) => !change.isStored).length && event.preventDefault());
+addEventListener("focus", takeUpStored);
+await takeUpStored();

@@ -82,7 +82,7 @@ addEventListener("keydown", (event) => {
 
 // The model that is chosen if it is still on offer, and otherwise the default.
 export function offeredModel(wanted = state.model) {
-  const models = remote("models").data;
+  const models = remote("models", 3000).data;
   return models && (models.find(({ id }) => id === wanted) ?? models[0]).id;
 }
 
@@ -90,7 +90,7 @@ export function modelField(chosen, take) {
   const shipped = { general: tr("General (accurate)"), bundled: tr("Bundled (fast)") };
   const title = ({ id, name, created }) =>
     shipped[id] ?? [name || tr("(no name)"), created && dateAndTime(created)].filter(Boolean).join(" · ");
-  const options = (remote("models").data ?? []).map((model) => [model.id, title(model)]);
+  const options = (remote("models", 3000).data ?? []).map((model) => [model.id, title(model)]);
   return field(tr("Model"), select("model", options.length ? chosen : null, take, options));
 }
 

@@ -1,5 +1,5 @@
 // The first screen: what to do, and a model to try on a photo.
-import { ask, pictureOf, remote, request } from "../api.js";
+import { ask, pictureOf, remote, request, wordsFor } from "../api.js";
 import { dropZone, onlyMedia, photoPickers } from "../files.js";
 import { className, tr } from "../i18n.js";
 import { complain, state, update, updateView } from "../state.js";
@@ -120,7 +120,7 @@ function recordOf(photo, model) {
     photo.records[model] = null;
     ask(`detect?model=${model}&min_score=${LOWEST_SCORE}`, "POST", photo.form).then(
       (record) => update(void (photo.records[model] = record)),
-      (error) => setTimeout(() => delete photo.records[model], 3000) && complain(error.message),
+      (error) => setTimeout(() => delete photo.records[model], 3000) && complain(wordsFor(error)),
     );
   }
   return photo.records[model];
@@ -138,7 +138,7 @@ async function take(files) {
       const photo = { name, form, records: {}, picture: pictureOf(await request("preview", "POST", form)) };
       update({ inspected: [...state.inspected, photo].slice(-MOST_PHOTOS) });
     } catch (error) {
-      complain(error.message);
+      complain(wordsFor(error));
     }
   }
   updateView({ isReading: false });

@@ -20,7 +20,7 @@ export function labelView(id) {
   const files = ui.card(
     !photos.length && h("p", {}, tr("The model proposes labels, and you correct them. A video gives up to 30 photos.")),
     dropZone(tr("Drop photos here"), take, photoPickers(take)),
-    fileList(job),
+    fileList(job, "", () => start(job)),
     lostNote(job),
     job.unread?.length > 0 &&
       ui.note(
@@ -63,7 +63,7 @@ function workbench(job, photos) {
   const [current] = [photos[at], next].filter(Boolean).map(({ name }) => ({
     name,
     path: labelsPath(job, name),
-    labels: remote(labelsPath(job, name)),
+    labels: remote(labelsPath(job, name), 2000),
     picture: remote(`${job.path}/picture?${query({ name })}`),
   }));
   const accepted = photos.filter((photo) => !photo.unchecked).length;

@@ -62,7 +62,7 @@ function options(job, takeMode, mode = job.mode) {
 }
 
 function results(job) {
-  const entry = remote(`${job.path}/result`);
+  const entry = remote(`${job.path}/result`, 4000);
   if (!entry.data) return ui.waiting(entry);
   const [survey, isChanging] = [entry.data, unshown((own) => own.job === job.path).length > 0];
   const download = (name) => `api/${job.path}/download/${name}?language=${state.language}`;

@@ -1,5 +1,5 @@
 // Classes, each with a wall of its crabs. The server teaches again after every change.
-import { remote } from "../api.js";
+import { changed, remote } from "../api.js";
 import { addFiles, fileList, lostNote, onlyMedia, photoPickers, takeDropped } from "../files.js";
 import { inLanguage, tr } from "../i18n.js";
 import { change, gradeOf, heading, history, isActive, jobAt, progressOf, start, stateOf } from "../jobs.js";
@@ -52,6 +52,7 @@ function crabsOf(job) {
 function outcome(job) {
   const isSettled = job.state === "done" && !unshown((own) => own.job === job.path).length;
   function use() {
+    changed();
     update({ model: job.id, drafts: { ...state.drafts, surveys: { ...state.drafts.surveys, model: job.id } } });
     location.hash = "survey";
   }

@@ -58,10 +58,12 @@ function dataCheck(job, canTrain) {
   if (job.isDraft || !isSettled || !fileNames(job).length || lostFiles(job).length) return null;
   const { check } = job;
   if (check?.obstacle === undefined) {
+    const retry = ui.mainButton(tr("Try again"), () => updateView({ failure: null, isChecking: false }));
+    if (state.view.failure) return ui.card(ui.note(state.view.failure), ui.row(retry));
     if (!state.view.isChecking) {
       state.view.isChecking = true;
       ask(`${job.path}/check`, "POST")
-        .then(changed)
+        .then(changed, (error) => updateView({ failure: error.message }))
         .finally(() => setTimeout(() => updateView({ isChecking: false }), 2000));
     }
     return ui.card(h("p", {}, tr("Checking the photos and labels…")), h("progress"));
@@ -120,6 +122,7 @@ function learning(job) {
 function outcome(job) {
   const { precision, recall, AP } = job.figures;
   function use() {
+    changed();
     update({ model: job.id });
     location.hash = "home";
   }
