@@ -35,7 +35,7 @@ class Belt:
     fired: bool = False
     is_station: bool = False  # crabs are put down in view, and the belt stands still
     swap_frames: int = 0  # in each second and a half, for which a station is empty
-    drops: bool = False  # the line misses frames, some of them in a row
+    drops: float = 0  # the chance that the line begins to miss frames
     size: tuple[int, int] = (960, 540)
 
 
@@ -73,7 +73,7 @@ def frames(belt: Belt, crabs: Sequence[Cutout], places: np.ndarray, rng: np.rand
         if (travel := round(belt.travel(index))) + places[:, 0].min() > width + DISC:
             return
         seconds += rng.uniform(0.5, 60) if belt.fired else 1 / FPS
-        if belt.drops and (dropping := rng.random() < (0.55 if dropping else 0.1)):
+        if belt.drops and (dropping := rng.random() < (0.55 if dropping else belt.drops)):
             continue
         moved = 0 if belt.is_station else travel
         canvas = ground[:, -moved % width :][:, : width + 2 * DISC].copy()

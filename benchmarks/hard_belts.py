@@ -42,7 +42,8 @@ BELTS = {
     "station": Belt(lambda frame: 2000 * (frame // 38) + STATION, 2000, 10, is_station=True, swap_frames=17),
     "fired-station": Belt(lambda frame: 2000 * frame + STATION, 2000, 10, fired=True, is_station=True),
     "fired-belt": Belt(lambda frame: 420 * frame, fired=True),
-    "all-at-once": Belt(jogging, hand=True, drops=True),
+    "all-at-once": Belt(jogging, hand=True, drops=0.1),
+    "overloaded": Belt(jogging, hand=True, drops=0.5),
     "touching": Belt(lambda frame: 30 * frame, 0.8 * BODY, 0),
 }
 ENCODERS = {"picture": None, "encoder": {"mm_per_count": MM_A_PIXEL / COUNTS_A_PIXEL}}

@@ -55,7 +55,7 @@ def main() -> None:
     for frame in frames(belt, crabs, places, rng):
         small = cv2.resize(frame.pixels, SIZE, interpolation=cv2.INTER_AREA)
         write_file(work / f"frames/{frame.index}.jpg", encode_jpeg(small))
-    loop_seconds = (frame.index + 1) / FPS
+    loop_frames = frame.index + 1
     flat_calibration(SIZE, 1).save(work / "flat.json")
     camera, mqtt, modbus = free_port(), free_port(), free_port()
     peers = {
@@ -103,7 +103,8 @@ def main() -> None:
     repeats = sum(
         abs(earlier["y_mm"] - later["y_mm"]) < BODY / 30
         and abs((earlier["heading_deg"] - later["heading_deg"] + 180) % 360 - 180) < 10
-        and abs(later["clock"] - earlier["clock"]) < loop_seconds / 2
+        and later["frame"] - earlier["frame"] < loop_frames / 2
+        and later["clock"] - earlier["clock"] < DOWN / 2
         for at, later in enumerate(picks)
         for earlier in picks[max(0, at - CRABS) : at]
     )

@@ -100,7 +100,7 @@ def service(download: Download) -> None:
             lambda: (log := (download.work / "产 线.log").read_text("utf-8")).count("Listening") >= times and log
         )
 
-    process = log_once_it_listens(1).split("as process ")[1].partition(".")[0]
+    process = log_once_it_listens(1).split("as process ")[-1].partition(".")[0]
     subprocess.run(["wine", "taskkill", "/f", "/pid", process], check=True, stdout=subprocess.DEVNULL)
     log_once_it_listens(2)
     (photo,), deadline = write_scenes(download.work / "one", [1], seed=1, width=1280, height=960), time.monotonic() + 90

@@ -94,7 +94,7 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_more(tmp_path):
     path.write_bytes(data[:-2])
     assert (read_photo(path).pixels == whole).all()
     path.write_bytes(data[:-1500])
-    with pytest.raises(CrabsightError, match="truncated"):
+    with pytest.raises(CrabsightError, match="cut short"):
         read_photo(path)
 
 

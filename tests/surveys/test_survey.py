@@ -109,7 +109,7 @@ def test_a_truncated_video_is_counted_so_far_and_marked_incomplete(command, belt
     result = command("survey", "cut.avi", "broken.jpg", "--model", "bundled", "--json", "survey.json")
     survey = json.loads((tmp_path / "survey.json").read_bytes())
     assert (result.returncode, survey["complete"]) == (1, False)
-    assert f"breaks off after {survey['views'][0]['frames']} frames" in result.stderr
+    assert f"only {survey['views'][0]['frames']} frames" in result.stderr
     assert 2 <= survey["total"] <= 5
     assert "broken.jpg" in result.stderr
 

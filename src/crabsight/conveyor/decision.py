@@ -168,7 +168,7 @@ class Decider:
         box, travel = found.boxes[row], self.travel
         cut = Observation("unsure", box, centres(box), reason=_CUT, score=found.scores.item(row))
         sighting = Sighting(
-            frame, self.observer.observe(found, row) if whole else cut, found, travel.total, travel.epoch
+            frame, self.observer.observe(found, row) if whole else cut, found, travel.total, travel.epoch, self._frames
         )
         if track not in self._evidence:
             passage = Passage(self._frames, centres(box), self._frames, box, travel.total, travel.epoch)
@@ -237,8 +237,8 @@ class Decider:
         for track in tracks:
             if (evidence := self._evidence[track]).reported:
                 continue
-            pixels, box = evidence.latest.frame.pixels, evidence.latest.observation.box
-            evidence.reported, doubtful = self._ledger.look_up(pixels, box, evidence.as_last_whole)
+            pixels, passage = (seen := evidence.identifying).frame.pixels, evidence.passage_at(seen)
+            evidence.reported, doubtful = self._ledger.look_up(pixels, passage.box, passage)
             if evidence.reported:
                 if evidence.passage.last_frame > evidence.reported.passage.last_frame:
                     evidence.reported.passage = evidence.passage
@@ -246,7 +246,7 @@ class Decider:
             evidence.barred = tr_noop("it may have had its result") if doubtful else evidence.barred
             results.append(decision := self._decide(track, evidence))
             evidence.reported = Entry(
-                decision.result["status"], Template(pixels, box), evidence.passage, evidence.as_last_whole
+                decision.result["status"], Template(pixels, passage.box), evidence.passage, passage
             )
             self._ledger.entries.append(evidence.reported)
         return results

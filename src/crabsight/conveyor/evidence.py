@@ -11,8 +11,10 @@ from crabsight.conveyor.observation import OUTSIDE, Observation
 from crabsight.conveyor.sources.interface import Frame
 from crabsight.core.arrays import Array
 from crabsight.core.detections import CLEAR_SHARE, Detections
+from crabsight.core.geometry import areas
 from crabsight.core.i18n import tr_noop
 
+_FULLER = 1.12  # times the area: less is only the noise of a box
 _SAME_HEADING = np.cos(np.radians(25))
 
 
@@ -22,6 +24,7 @@ class Sighting(NamedTuple):
     found: Detections  # everything in that frame
     travel: Array  # the belt's by then, and its epoch
     epoch: int
+    number: int  # of its frame, as the line counts them
 
 
 @dataclass
@@ -29,6 +32,7 @@ class Evidence:
     latest: Sighting  # the last whole observation, or until there is one, the last of any kind
     passage: Passage
     usable: dict[str, Sighting] = field(default_factory=dict)  # the last of each status
+    fullest: Sighting | None = None  # of those that could be acted on, the one in which most of it showed
     statuses: Counter[str] = field(default_factory=Counter)
     since: float | None = None  # its first observation that counts, in seconds
     barred: str | None = None  # why it may not be acted on, whatever it shows
@@ -47,6 +51,8 @@ class Evidence:
             self.statuses["unsure"] += self.statuses.pop("pick", 0)  # one of the two is wrong
         self.since = frame.seconds if self.since is None else self.since
         self.usable[status] = seen
+        if status != "unsure" and (not self.fullest or areas(observation.box) > areas(self.fullest.observation.box)):
+            self.fullest = seen
         self.statuses[status] += 1
 
     @property
@@ -58,11 +64,18 @@ class Evidence:
         return "unsure", 0
 
     @property
-    def as_last_whole(self) -> Passage:
-        """Its passage, placed by its latest sighting: a box at the edge or under a hand may be anywhere."""
-        return replace(
-            self.passage, box=self.latest.observation.box, travel=self.latest.travel, epoch=self.latest.epoch
-        )
+    def identifying(self) -> Sighting:
+        """The one that its result would rest on, unless something hid part of it there."""
+        status = self.verdict[0]
+        seen = self.latest if status == "unsure" else self.usable[status]
+        if self.fullest and areas(self.fullest.observation.box) > _FULLER * areas(seen.observation.box):
+            return self.fullest
+        return seen
+
+    def passage_at(self, seen: Sighting) -> Passage:
+        """Its passage up to that sighting: a box at the edge or under a hand may be anywhere."""
+        place = {"box": seen.observation.box, "travel": seen.travel, "epoch": seen.epoch, "last_frame": seen.number}
+        return replace(self.passage, **place)  # type: ignore[arg-type]
 
     @property
     def doubt(self) -> str:

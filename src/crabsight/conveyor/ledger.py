@@ -42,16 +42,27 @@ class Passage:
     def is_at(self, place: Array, within: float = 0.5) -> bool:
         return bool(np.hypot(*(place - centres(self.box))) < within * sides(self.box).max())
 
+    def may_follow(self, earlier: "Passage") -> bool:
+        """Whether it may be the same crab, as far as an unknown travel along its way can tell."""
+        (along_x, along_y), (x, y) = self.way, centres(earlier.box) - centres(self.box)
+        in_lane = abs(along_x * y - along_y * x) <= np.hypot(*self.way) * sides(self.box).max() / 2
+        return self.epoch != earlier.epoch and bool(in_lane)
+
     def was_leaving(self, size: Array) -> bool:
         step = self.way / max(self.last_frame - self.first_frame, 1)
         return not shows_whole(np.array([self.box, self.box + 1.5 * np.tile(step, 2)]), size).all()
+
+    @property
+    def will_be_back(self) -> bool:
+        """Whether it is where it came in, so that if it leaves, the belt is jogging back."""
+        return bool(np.hypot(*self.way) < sides(self.box).max())
 
     def is_well_ahead_of(self, other: "Passage") -> bool:
         """Behind is where the next crabs come from, and not where this one could show again."""
         travelled, body = np.hypot(*self.way), sides(self.box).max()
         is_behind = (centres(self.box) - other.entry) @ self.way > _NEAR * body * travelled
         came_in_alike = (other.entry - self.entry) @ self.way < _FAR * body * travelled and other.way @ self.way >= 0
-        came_later = other.first_frame > self.first_frame
+        came_later = other.first_frame > self.first_frame and other.last_frame >= self.last_frame
         return bool(travelled > body and is_behind and came_in_alike and came_later)
 
 
@@ -61,6 +72,12 @@ class Entry:
     template: Template
     passage: Passage
     confirmed: Passage  # as it stood when the template last matched
+
+    @property
+    def has_kept_its_place(self) -> bool:
+        """On the belt, since it was confirmed. Otherwise its track may have slipped onto another crab."""
+        carried = self.confirmed.place_when(self.passage)
+        return carried is not None and self.passage.is_at(carried, 0.3)
 
 
 class Ledger:
@@ -94,6 +111,12 @@ class Ledger:
         """The known crab that shows in `box` of `pixels`, if any, and otherwise whether it may be one."""
         if later := self._seen_since(pixels, box, passage):
             return later, False
+        # A crab that came after it in its lane, over an unknown travel, may be this one with less hidden.
+        if any(
+            known.passage.first_frame > passage.last_frame and known.passage.may_follow(passage)
+            for known in self.entries
+        ):
+            return None, True
         absent = [known for known in self.entries if not self._is_elsewhere(known, passage)]
         places = {known: known.passage.place_when(passage) for known in absent}
         in_its_place = [known for known, place in places.items() if place is not None and passage.is_at(place)]
@@ -112,12 +135,8 @@ class Ledger:
             return None, True
         # Something may still hide part of it.
         lately = max((known.passage.last_frame for known in absent), default=0) - _TOGETHER
-        return None, any(
-            correlation > _DIFFERENT
-            and known.passage.last_frame >= lately
-            and not known.passage.was_leaving(self._size)
-            for known, correlation in zip(possible, correlations, strict=True)
-        )
+        alike = (known.passage for known, own in zip(possible, correlations, strict=True) if own > _DIFFERENT)
+        return None, any(own.will_be_back if own.was_leaving(self._size) else own.last_frame >= lately for own in alike)
 
     def _is_elsewhere(self, known: Entry, passage: Passage) -> bool:
         """Whether it is in view apart from the crab of `passage`. Its track alone may have slipped onto another."""
@@ -126,8 +145,7 @@ class Ledger:
         place, box = passage.place_when(known.passage), known.passage.box
         if known.passage.is_at(centres(passage.box) if place is None else place, 0.3):
             return False
-        carried, is_in_view = known.confirmed.place_when(known.passage), known.passage.last_frame == self._frame
-        if is_in_view and carried is not None and known.passage.is_at(carried, 0.3):  # so its track has not slipped
+        if (is_in_view := known.passage.last_frame == self._frame) and known.has_kept_its_place:
             return True
         # One that has only just left was seen with it, and the middle of its cut box lags behind its own.
         if not shows_whole(box[None], self._size).item():
@@ -150,7 +168,8 @@ class Ledger:
     def _may_be(self, known: Entry, place: Array | None, passage: Passage) -> bool:
         """Not if it has been carried far away, which tells apart even crabs that look alike."""
         if place is None:
-            return not known.passage.is_well_ahead_of(passage)
+            places = [known.passage] if known.has_kept_its_place else [known.passage, known.confirmed]
+            return not all(own.is_well_ahead_of(passage) for own in places)
         # The travel is less sure once it has been out of view.
         reach = _FAR if known.passage.last_frame < passage.first_frame else 0.75
         return bool(((place > 0) & (place < self._size)).all()) or passage.is_at(place, within=reach)

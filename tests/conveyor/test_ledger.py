@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from belts import crab_at, painted
+
+from crabsight.conveyor.ledger import Entry, Ledger, Passage
+from crabsight.runtime.appearance import Template
+from crabsight.simulation.videos import SIZE
+
+
+def passage(frames, start, end, epoch, y=400):
+    box = np.array([end - 100, y - 100, end + 100, y + 100], float)
+    return Passage(frames[0], np.array([start, y], float), frames[1], box, np.zeros(2), epoch)
+
+
+def ledger_of(confirmed, last):
+    """It knows animal 0, whose track went on from `confirmed` to `last`."""
+    (ledger := Ledger(np.array(SIZE))).show(60, painted([]))
+    x, y = (confirmed.box[:2] + 100).astype(int)
+    ledger.entries.append(Entry("pick", Template(painted(crab_at(x, y=y)), confirmed.box), last, confirmed))
+    return ledger
+
+
+@pytest.mark.parametrize(("y", "is_doubtful"), [(400, True), (700, False)])
+def test_a_lost_crab_may_be_one_that_came_later_in_its_lane(y, is_doubtful):
+    later, lost = passage((20, 30), 700, 1000, 2, y), passage((1, 10), 150, 400, 1)
+    assert ledger_of(later, later).look_up(painted(crab_at(400, animal=1)), lost.box, lost) == (None, is_doubtful)
+
+
+def test_a_crab_is_known_although_its_track_slipped_far_ahead():
+    ledger, again = (
+        ledger_of(passage((1, 10), 150, 300, 1), passage((1, 30), 150, 1100, 2)),
+        passage((40, 60), 150, 400, 3),
+    )
+    assert ledger.look_up(painted(crab_at(400)), again.box, again)[0] is ledger.entries[0]
