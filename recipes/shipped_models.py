@@ -1,4 +1,4 @@
-"""Make both shipped models from public weights, and copy them into the package.
+"""Make the shipped models from public weights, and copy them into the package.
 
 usage: python recipes/shipped_models.py GREENCRAB_TRAIN_FOLDER CRAB_FREE_FOLDER WORK_FOLDER [STAGE ...]
 
@@ -30,6 +30,7 @@ from crabsight.runtime.model_info import (
     BUNDLED_FOLDER,
     MIN_PROPOSAL_SCORE,
     SHIPPED_MODELS,
+    SHIPPED_RUNS,
     ModelInfo,
     PostprocessConfig,
 )
@@ -85,7 +86,7 @@ def ship(data: TrainingSet, folder: Path) -> None:
 
 
 def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
-    """In order. Each but the last writes the file of its name in the work folder."""
+    """In order. Each but the last two writes the file of its name in the work folder."""
     work = data.work
 
     def info():
@@ -119,6 +120,7 @@ def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
         "dense-spsd": lambda out: spsd_model.train_dense(data, out, SPSD_STEPS[0]),
         "pruned-spsd": lambda out: spsd_model.train_pruned(data, work / "dense-spsd", out, *SPSD_STEPS[1:]),
         "ship": lambda _: ship(data, BUNDLED_FOLDER),
+        "ship-spsd": lambda _: spsd_model.ship(data, work / "pruned-spsd", SHIPPED_RUNS["spsd"]),
     }
 
 

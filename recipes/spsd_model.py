@@ -10,11 +10,13 @@ import torch
 from training_set import TrainingSet
 
 from crabsight.core.geometry import sides
+from crabsight.data.labels import keep_classes
 from crabsight.data.roles import infer_classes
+from crabsight.exporting.export import export_checked
 from crabsight.models.families import MODELS, build
 from crabsight.models.recipes import Augmentation
 from crabsight.pruning.stages import Pruning
-from crabsight.runs.weights import Model
+from crabsight.runs.weights import WEIGHTS_NAME, Model
 from crabsight.runtime.model_info import ModelInfo, PreprocessConfig
 from crabsight.training.data.augment import Augmenter
 from crabsight.training.loop import Progress, TrainLoop
@@ -44,10 +46,7 @@ def _loop(data: TrainingSet, info: ModelInfo, seed: int) -> Iterator[TrainLoop]:
         tails = [sample.only(np.flatnonzero(sample.is_part)) for sample in samples]
         tails = [replace(sample, classes=0 * sample.classes, points=sample.points[:, :0]) for sample in tails]
         backs = [sample for sample in tails[: len(data.real())] if not len(sample.classes)]
-        validation = [
-            replace(photo, objects=tuple(shape for shape in photo.objects if shape.label == "tail"))
-            for photo in data.validation
-        ]
+        validation = keep_classes(data.validation, ["tail"])
         settings = Settings(model="spsd", start="scratch", preset="muon", batch_size=16, seed=seed)
         yield TrainLoop(Augmenter(tails + _BACK_REPEATS * backs, info, AUGMENTATION), validation, settings)
 
@@ -65,3 +64,16 @@ def train_pruned(data: TrainingSet, dense: Path, out: Path, sparse_steps: int, s
         pruning = Pruning(model, loop, "depgraph", uniform=True)
         sparse = pruning.prepare(lambda: Progress(sparse_steps, None, 1), out.with_name("sparse-spsd"))
         loop.fit(pruning.cut(sparse, RATIO), Progress(steps, None, 8), out.with_suffix(".checkpoint")).save(out)
+
+
+def ship(data: TrainingSet, pruned: Path, folder: Path) -> None:
+    """Its threshold and precision are chosen on validation photos, as `train` chooses them."""
+    model = Model.load(pruned)
+    trained_on = {"model": "spsd", "pruned": model.info.trained_on["pruned"], "training_photos": len(data.photos)}
+    trained_on["data"] = "greencrab, composites, drawn crabs, crab-free photos"
+    preprocess = replace(model.info.preprocess, input_size=INPUT_SIZE)
+    model = Model(model.network, replace(model.info, preprocess=preprocess, trained_on=trained_on))
+    calibration = keep_classes([*data.real()[::4], *data.groups["composite"][:30]], ["tail"])
+    validation = keep_classes([*data.validation, *data.crab_free(validation=True)], ["tail"])
+    exported = export_checked(model, calibration, validation, folder / "model.onnx")
+    Model(model.network, replace(exported.info, precision="float32")).save(folder / WEIGHTS_NAME)

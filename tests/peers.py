@@ -68,5 +68,9 @@ def rtsp_camera(port, folder, fps):
         not Path(SYSTEM_PYTHON).exists()
         or subprocess.run([SYSTEM_PYTHON, "-c", probe], capture_output=True, check=False).returncode
     ):
-        pytest.skip("GStreamer's RTSP server is not installed (gir1.2-gst-rtsp-server-1.0 and python3-gi)")
+        pytest.skip(
+            "Wine has no GStreamer"
+            if sys.platform == "win32"
+            else "GStreamer's RTSP server is not installed (gir1.2-gst-rtsp-server-1.0 and python3-gi)"
+        )
     return running(SYSTEM_PYTHON, Path(__file__).with_name("rtsp_camera.py"), port, folder, fps, port=port)

@@ -15,7 +15,7 @@ def passage(frames, start, end, epoch, y=400):
 def ledger_of(confirmed, last):
     """It knows animal 0, whose track went on from `confirmed` to `last`."""
     (ledger := Ledger(np.array(SIZE))).show(60, painted([]))
-    x, y = (confirmed.box[:2] + 100).astype(int)
+    x, y = (confirmed.box[:2] + 100).astype(int).tolist()
     ledger.entries.append(Entry("pick", Template(painted(crab_at(x, y=y)), confirmed.box), last, confirmed))
     return ledger
 

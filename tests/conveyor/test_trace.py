@@ -142,7 +142,7 @@ def test_results_too_stay_within_the_quota(tmp_path):
 
 
 def test_a_full_disk_is_reported_and_outlived(tmp_path):
-    resource = pytest.importorskip("resource")
+    resource = pytest.importorskip("resource", reason="Wine has no limit on a file's size")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     with closing(Trace(path := tmp_path / "trace.sqlite", 100, {}, is_live=True)) as trace:
         resource.setrlimit(resource.RLIMIT_FSIZE, (1, limits[1]))

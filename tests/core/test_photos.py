@@ -104,7 +104,7 @@ def test_deep_photos_are_not_dark(tmp_path, name):
     if name == "float.tif":
         Image.fromarray((rgb := rgb[..., :1])[..., 0].astype(np.float32) / 255).save(tmp_path / name)
     else:
-        cv2.imwrite(str(tmp_path / name), rgb[..., ::-1] << int(name[:2]) - 8)
+        cv2.imencode(name[2:], rgb[..., ::-1] << int(name[:2]) - 8)[1].tofile(tmp_path / name)
     assert (read_photo(tmp_path / name).pixels == rgb).all()
 
 

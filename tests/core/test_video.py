@@ -59,7 +59,7 @@ def test_wide_pixels_are_made_square(tmp_path):
 
 
 def test_a_video_that_meets_a_full_disk_is_absent(tmp_path):
-    resource = pytest.importorskip("resource")
+    resource = pytest.importorskip("resource", reason="Wine has no limit on a file's size")
     limits, frames = resource.getrlimit(resource.RLIMIT_FSIZE), [*Video(save_video(tmp_path / "in.mp4"))]
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
     try:

@@ -46,7 +46,7 @@ def detect(
 
 
 def evaluate(
-    model: Annotated[str, Argument(metavar="MODEL", help='A model.onnx, "bundled" or "general".')],
+    model: Annotated[str, Argument(metavar="MODEL", help='A model.onnx, "bundled", "general" or "spsd".')],
     data: options.Data,
     json_file: options.Json = None,
     report: Annotated[Path, Option(help="Where the HTML report goes.")] = Path("crabsight-evaluation.html"),

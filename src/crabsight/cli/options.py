@@ -9,7 +9,7 @@ from typer import Argument, Option
 from crabsight.core.errors import CrabsightError
 
 Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or zips of labelled photos.")]
-Model = Annotated[Path | None, Option(help="A model.onnx, or a shipped model: bundled (the default) or general.")]
+Model = Annotated[Path | None, Option(help="A model.onnx, or a shipped model: bundled (the default), general or spsd.")]
 GeneralModel = Annotated[
     Path | None, Option(help="A model.onnx, or a shipped model: general (the default) or bundled.")
 ]

@@ -23,7 +23,7 @@ def train(
     classes: options.Classes = "",
     minutes: options.Minutes = None,
     start: Annotated[
-        str | None, Option("--from", help="bundled (the default for edge), imagenet, scratch or a run's folder.")
+        str | None, Option("--from", help="bundled (the default for edge), spsd, imagenet, scratch or a run's folder.")
     ] = None,
     teacher: Annotated[Path | None, Option(help="A taught model, which labels the photos first.")] = None,
     seed: int = 0,

@@ -1,5 +1,6 @@
 """One command at a time on each output. The operating system frees the lock of one that is killed."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -49,7 +50,10 @@ def _locked(file: Path, output: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError):  # on Windows, releasing removes it
+        # Linux could remove the file from under the next holder, and Windows cannot while anyone holds it.
+        if sys.platform == "win32":
+            lock.release()
+        with suppress(OSError):
             file.unlink()
         lock.release()
         with suppress(OSError):  # a command that wrote nothing leaves nothing

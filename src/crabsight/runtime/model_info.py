@@ -21,7 +21,10 @@ METADATA_KEY = "crabsight"
 # Each holds a further ONNX graph of a cascade, in base64.
 READER, ALIGNER, VERIFIER = "crabsight.roi_network", "crabsight.aligner", "crabsight.verifier"
 BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled"
-SHIPPED_MODELS = {"general": BUNDLED_FOLDER / "general.onnx", "bundled": BUNDLED_FOLDER / "model.onnx"}
+SHIPPED_RUNS = {"bundled": BUNDLED_FOLDER, "spsd": BUNDLED_FOLDER / "spsd"}  # which can be trained further
+SHIPPED_MODELS = {"general": BUNDLED_FOLDER / "general.onnx"} | {
+    name: run / "model.onnx" for name, run in SHIPPED_RUNS.items()
+}
 
 Precision = Literal["float32", "bfloat16", "int8"]
 

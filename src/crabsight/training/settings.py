@@ -12,7 +12,7 @@ from crabsight.models.families import FAMILIES, configure
 from crabsight.models.network import Config
 from crabsight.models.recipes import Recipe
 from crabsight.runs.weights import WEIGHTS_NAME, Model
-from crabsight.runtime.model_info import BUNDLED_FOLDER
+from crabsight.runtime.model_info import SHIPPED_RUNS
 
 DEFAULT_MINUTES = 30.0
 FRESH_STARTS = ("imagenet", "scratch")
@@ -24,7 +24,7 @@ class Settings:
     model: str | None = None  # by default that of the run it starts from, or else edge
     switches: dict[str, str] = field(default_factory=dict)  # such as {"simam": "off"}
     preset: str = "default"  # or "paper"
-    start: str | None = None  # "bundled", "imagenet", "scratch" or a run folder; by default the recipe's
+    start: str | None = None  # "bundled", "spsd", "imagenet", "scratch" or a run folder; by default the recipe's
     minutes: float | None = None  # for the whole command; 30 unless `steps` or the preset gives a length
     steps: int | None = None  # given alone, it takes the clock out of the schedule, which makes a run repeatable
     seed: int = 0
@@ -82,10 +82,10 @@ class Settings:
         """The trained model to start from, if any."""
         if self.origin in FRESH_STARTS:
             return None
-        folder = BUNDLED_FOLDER if self.origin == "bundled" else Path(self.origin)
+        folder = SHIPPED_RUNS.get(self.origin, Path(self.origin))
         if not folder.is_dir():
             raise CrabsightError(
-                f"--from {folder}: no such run folder. Give bundled, imagenet, scratch or a run folder."
+                f"--from {folder}: no such run folder. Give bundled, spsd, imagenet, scratch or a run folder."
             )
         (model := Model.load(folder / WEIGHTS_NAME)).network.fold()
         return model

@@ -28,7 +28,7 @@ from crabsight.models.families import build_described, describe
 from crabsight.runs.folder import RunFolder
 from crabsight.runs.photos import RunPhotos
 from crabsight.runs.weights import Model
-from crabsight.runtime.model_info import ModelInfo
+from crabsight.runtime.model_info import SHIPPED_RUNS, ModelInfo
 from crabsight.surveys.wording import say
 from crabsight.training import distributed
 from crabsight.training.budget import Budget
@@ -156,7 +156,7 @@ def train_weights(
     log.info(f"{len(photos.training)} photos train and {len(photos.validation)} validate.")
     log.info(f"Starting from {settings.origin}. Input: {model.info.preprocess.describe()}.")
 
-    named = settings.origin in {*FRESH_STARTS, "bundled"}
+    named = settings.origin in {*FRESH_STARTS, *SHIPPED_RUNS}
     earlier = (
         "" if named else Model.load(RunFolder(Path(settings.origin)).weights).info.trained_on.get("photo_hashes", "")
     )

@@ -13,6 +13,7 @@ from crabsight.web.jobs import Jobs
 from crabsight.web.refusals import RefusalError
 
 MODEL_FILE = "model.onnx"
+_OFFERED = ("general", "bundled")  # spsd finds no bodies
 
 
 class Models:
@@ -33,7 +34,7 @@ class Models:
             for job in jobs.listed()
             if job["grade"] in {"good", "fair"}
         ]
-        return [*given, *({"id": name, "name": name} for name in SHIPPED_MODELS), *made]
+        return [*given, *({"id": name, "name": name} for name in _OFFERED), *made]
 
     def path(self, name: str | None) -> Path | str:
         name = name or next(iter(self._given), "general")
