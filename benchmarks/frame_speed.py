@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from peer_models import Setting, peer_parser, started_peer
+from trays import tray
 
 import crabsight
 from crabsight.core.classes import ObjectClass
@@ -28,8 +29,6 @@ from crabsight.evaluation.bench import time_calls
 from crabsight.exporting.export import trial_detector
 from crabsight.models.families import MODELS, build
 from crabsight.models.size import multiply_adds
-from crabsight.pruning.cutting import cut
-from crabsight.pruning.importance import l1
 from crabsight.runs.weights import WEIGHTS_NAME, Model
 from crabsight.runtime.backends import BACKENDS
 from crabsight.runtime.model_info import BUNDLED_FOLDER, ModelInfo, PreprocessConfig
@@ -42,6 +41,7 @@ CONTENDERS = [
     for runtime, precision in (("openvino", "int8"), ("openvino", "float"), ("onnx", "float"))
 ]
 OTHER_SIZES = [Setting("yolo26n.yaml", size=size) for size in ((256, 192), (640, 480))]
+FOR_TWELVE = Setting("yolo26n.yaml", size=(448, 352))  # the least at which it finds them
 
 Timer = Callable[[], list[float]]
 
@@ -68,16 +68,11 @@ def in_turns(timers: dict[str, Timer]) -> dict[str, list[float]]:
 def published_timers(frames: Sequence[np.ndarray], photos: Sequence[LabelledPhoto]) -> dict[str, Timer]:
     """At the sizes that their accuracy was measured at."""
     timers = {}
-    for name, size, ratio, precision in (
-        ("spsd", 320, 1, "int8"),
-        ("spsd", 320, 2.7, "int8"),
-        ("rtnet", 416, 1, "float32"),
-    ):
+    for name, size, precision in (("spsd", 320, "int8"), ("rtnet", 416, "float32")):
         (network := build(MODELS[name]).eval()).fold()
         info = ModelInfo((ObjectClass("crab"),), PreprocessConfig(size, size, network.config.strides, square=True))
-        model = Model(cut(network, ratio, l1, uniform=True) if ratio > 1 else network, info)
-        detector = trial_detector(model, precision, photos[:1])
-        timers[f"{name} {ratio}x, {precision}, {size}"] = partial(time_calls, detector, frames[:1], 0.3)
+        detector = trial_detector(Model(network, info), precision, photos[:1])
+        timers[f"{name}, {precision}, {size}"] = partial(time_calls, detector, frames[:1], 0.3)
     return timers
 
 
@@ -110,21 +105,26 @@ def main() -> None:
     cases |= {f"crabsight, {name}": (crabsight.Detector(backend=name), frames) for name in BACKENDS}
     cases |= {"crabsight, crabs half the size": (detector, halved)}
     cases |= {"crabsight, nothing in view": (detector, [np.full_like(frame, 90) for frame in frames])}
-    cases |= {"crabsight, general": (crabsight.Detector("general"), frames[:2])} if arguments.all else {}
+    cases |= {f"crabsight, {name}": (crabsight.Detector(name), frames[::8]) for name in ("general", "spsd")}
+    photos, rng = read_dataset(arguments.photos).photos, np.random.default_rng(0)
+    trays = [tray([photos[at] for at in rng.choice(len(photos), 12)], (4, 3, 1280), rng)[0] for _ in range(8)]
+    cases |= {"crabsight, twelve crabs": (detector, trays)}
     timers: dict[str, Timer] = {name: partial(time_calls, *case, 0.4) for name, case in cases.items()}
     with started_peer(arguments) as peer:
         timers |= {
             str(contender): peer.timer(contender, frames)
             for contender in (CONTENDERS + OTHER_SIZES if arguments.all else CONTENDERS)
         }
-        times = in_turns(
-            timers | (published_timers(frames, read_dataset(arguments.photos).photos) if arguments.all else {})
-        )
+        timers[str(FOR_TWELVE)] = peer.timer(FOR_TWELVE, frames)
+        times = in_turns(timers | (published_timers(frames, photos) if arguments.all else {}))
 
     medians = {name: np.median(values) for name, values in times.items()}
     best = min(medians[str(contender)] for contender in CONTENDERS)
     for name, median in medians.items():
         print(f"{name:36} {median:7.2f} ms   mean {np.mean(times[name]):7.2f}   {best / median:.2f}x")
+    print(
+        f"Twelve crabs, by the mean: {np.mean(times[str(FOR_TWELVE)]) / np.mean(times['crabsight, twelve crabs']):.2f}x"
+    )
     work, peak = multiply_adds_a_frame(), peak_multiply_adds_a_millisecond()
     share = work / medians["crabsight"] / peak
     print(f"A frame is {work / 1e6:.0f} M multiply-adds: {share:.0%} of the peak, {peak / 1e6:.0f} G a second.")

@@ -1,17 +1,9 @@
 """What is shown as saved is on the server, and what is not is marked, and arrives later."""
 
-from contextlib import closing
-
 import numpy as np
 import pytest
-from browser import PLACES, Site, on_screen, opened, tray, upload
+from browser import PLACES, on_screen, opened, tray, upload
 from playwright.sync_api import expect
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with closing(Site(tmp_path_factory.mktemp("site")).start()) as site:
-        yield site
 
 
 def uploading(page, site):

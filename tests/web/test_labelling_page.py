@@ -1,25 +1,12 @@
 import json
 import re
-from contextlib import closing
 
 import numpy as np
 import pytest
-from browser import PLACES, Site, check_layouts, on_screen, opened, tray, upload
+from browser import PLACES, check_layouts, on_screen, tray, upload
 from playwright.sync_api import expect
 
 import crabsight
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with closing(Site(tmp_path_factory.mktemp("site")).start()) as site:
-        yield site
-
-
-@pytest.fixture
-def page(site):
-    with opened(site) as page:
-        yield page
 
 
 def labelling(page, site, count, spoil=lambda objects: objects):

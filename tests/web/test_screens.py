@@ -2,27 +2,14 @@ import io
 import json
 import re
 import time
-from contextlib import closing
 from datetime import datetime
 
 import pytest
-from browser import MARKUP, Site, check_layouts, opened, upload
+from browser import MARKUP, check_layouts, upload
 from PIL import Image
 from playwright.sync_api import expect
 
 from crabsight.core.files import write_file
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with closing(Site(tmp_path_factory.mktemp("site")).start()) as site:
-        yield site
-
-
-@pytest.fixture
-def page(site):
-    with opened(site) as page:
-        yield page
 
 
 def test_trying_the_sample_and_own_photos(page, drawn):
