@@ -57,7 +57,7 @@ class Health:
         """Something beside the camera has failed for `reason`, or with None is well."""
         if reason and reason != self._down.get(peer):
             self._down[peer] = reason
-            self.note(reason + ".", is_fault=True)
+            self.note(tr("{reason}.", reason=reason), is_fault=True)
         elif not reason and peer in self._down:
             del self._down[peer]
             self.note(tr("The {peer} is back.", peer=_PEERS[peer]))
