@@ -12,9 +12,9 @@ def passage(frames, start, end, epoch, y=400):
     return Passage(frames[0], np.array([start, y], float), frames[1], box, np.zeros(2), epoch)
 
 
-def ledger_of(confirmed, last):
+def ledger_of(confirmed, last, lapsed=False):
     """It knows animal 0, whose track went on from `confirmed` to `last`."""
-    (ledger := Ledger(np.array(SIZE))).show(60, painted([]))
+    (ledger := Ledger(np.array(SIZE))).show(60, painted([]), lapsed=lapsed)
     x, y = (confirmed.box[:2] + 100).astype(int).tolist()
     ledger.entries.append(Entry("pick", Template(painted(crab_at(x, y=y)), confirmed.box), last, confirmed))
     return ledger
@@ -32,3 +32,16 @@ def test_a_crab_is_known_although_its_track_slipped_far_ahead():
         passage((40, 60), 150, 400, 3),
     )
     assert ledger.look_up(painted(crab_at(400)), again.box, again)[0] is ledger.entries[0]
+
+
+@pytest.mark.parametrize("lapsed", [True, False])
+def test_a_crab_far_ahead_may_have_run_back_only_while_frames_were_missed(lapsed):
+    ahead, again = passage((1, 30), 150, 1100, 1), passage((40, 60), 150, 400, 2)
+    known, _ = ledger_of(ahead, ahead, lapsed).look_up(painted(crab_at(400)), again.box, again)
+    assert (known is not None) == lapsed
+
+
+def test_a_crab_that_is_leaving_now_may_be_one_that_was_lost_a_while_ago():
+    leaving, lost = passage((1, 60), 150, SIZE[0] - 50, 2), passage((20, 30), 150, 400, 1)
+    ledger = ledger_of(passage((1, 10), 150, 300, 1), leaving)
+    assert ledger.look_up(painted(crab_at(400)), lost.box, lost)[0] is ledger.entries[0]

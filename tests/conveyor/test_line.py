@@ -77,6 +77,7 @@ def test_crabs_of_a_size_that_the_model_never_saw_are_mentioned(detector, caplog
         (passing(turned=lambda x: x % 80 == 20), "unsure", "its frames disagree"),
         ([crab_at(600)] * 5 + [[]] * 40, "unsure", "it was lost from view"),
         (passing(y=60), "unsure", "never wholly in view"),
+        ([crab_at(20), crab_at(90), crab_at(160), *[[]] * 4], "unsure", "its tail showed in one frame only"),
         ([crab_at(600)] * 100 + [[]] * 10 + [crab_at(600)] * 100, "pick", None),
         ([crab_at(600, tail=False)] * 200, "unsure", "no tail shows"),
     ],
@@ -88,6 +89,7 @@ def test_crabs_of_a_size_that_the_model_never_saw_are_mentioned(detector, caplog
         "heading flickers",
         "vanishes",
         "at the side",
+        "seen once",
         "belt stops",
         "stops in doubt",
     ],
@@ -376,3 +378,11 @@ def test_frames_from_a_program_bring_their_own_times_and_may_share_a_buffer(cali
         assert (result["status"], result["size_mm"]) == (status, pytest.approx(75, rel=0.1))
     with pytest.raises(crabsight.CrabsightError, match="Frame 1: its time is before"):
         list(crabsight.line([(2.0, photo), (1.0, photo)], calibration=calibration))
+
+
+def test_a_hinge_is_not_taken_from_the_frame_in_which_a_hand_hides_half_the_tail():
+    frames, (clean,) = passing(), decide(passing())
+    body, (label, box, score, (hinge, tip)) = frames[clean["frame"]]
+    frames[clean["frame"]] = [body, (label, box, score, [[hinge[0], hinge[1] - 35], tip])]
+    (result,) = decide(frames)
+    assert (result["status"], result["pixel"][1]) == ("pick", clean["pixel"][1])

@@ -95,7 +95,7 @@ class Decider:
         self.travel.advance(self._tracker.recognised_shift, crabs.boxes)
         self._drop_doubles()
         self._frames, self._whole = self._frames + 1, []
-        self._ledger.show(self._frames, frame.pixels)
+        self._ledger.show(self._frames, frame.pixels, lapsed=self.cadence.lapsed)
         for followed, entry in self._reported_in_view().items() if held else ():
             if followed in held:
                 entry.passage.note(self._frames, followed.box, self.travel)
@@ -299,6 +299,9 @@ class Decider:
             return tr_noop("its class is unclear")
         if status != "sort" and 1000 * age > self._settings.expire_ms:
             return tr_noop("it was lost from view")
+        is_filmed = not (self._settings.triggered or sighting.frame.fired or sighting.frame.alone)
+        if status == "pick" and is_filmed and self._evidence[track].statuses[status] == 1:
+            return tr_noop("its tail showed in one frame only")  # which nothing checks, and a hand may have spoilt
         if self._settings.encoder and (sighting.frame.encoder is None or not self.travel.is_trusted):
             return tr_noop("the encoder failed")
         if status == "pick" and self._is_covered(self._evidence[track]):

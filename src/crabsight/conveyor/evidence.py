@@ -1,7 +1,9 @@
 """What all the frames of one crab say together."""
 
-from collections import Counter
+import math
+from collections import Counter, deque
 from dataclasses import dataclass, field, replace
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from crabsight.core.geometry import areas
 from crabsight.core.i18n import tr_noop
 
 _FULLER = 1.12  # times the area: less is only the noise of a box
+_WHOLE_TAIL = 0.85  # of its usual length: a shorter one is partly hidden, and its hinge misplaced
 _SAME_HEADING = np.cos(np.radians(25))
 
 
@@ -34,6 +37,7 @@ class Evidence:
     usable: dict[str, Sighting] = field(default_factory=dict)  # the last of each status
     fullest: Sighting | None = None  # of those that could be acted on, the one in which most of it showed
     statuses: Counter[str] = field(default_factory=Counter)
+    tail_lengths: deque[float] = field(default_factory=lambda: deque(maxlen=32))
     since: float | None = None  # its first observation that counts, in seconds
     barred: str | None = None  # why it may not be acted on, whatever it shows
     width_mm: float | None = None
@@ -41,6 +45,7 @@ class Evidence:
     reported: Entry | None = None
 
     def add(self, seen: Sighting) -> None:
+        seen = seen._replace(observation=self._unless_half_hidden(seen.observation))
         frame, observation = seen.frame, seen.observation
         if observation.reason != OUTSIDE or self.since is None:
             self.latest = seen
@@ -54,6 +59,15 @@ class Evidence:
         if status != "unsure" and (not self.fullest or areas(observation.box) > areas(self.fullest.observation.box)):
             self.fullest = seen
         self.statuses[status] += 1
+
+    def _unless_half_hidden(self, observation: Observation) -> Observation:
+        if observation.axis is None:
+            return observation
+        length = math.dist(*observation.axis.tolist())
+        if self.tail_lengths and length < _WHOLE_TAIL * median(self.tail_lengths):
+            return replace(observation, status="unsure", axis=None, reason=tr_noop("its tail is partly hidden"))
+        self.tail_lengths.append(length)
+        return observation
 
     @property
     def verdict(self) -> tuple[str, int]:

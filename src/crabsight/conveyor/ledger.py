@@ -13,7 +13,7 @@ from crabsight.runtime.tracking import shows_whole
 
 _REMEMBERED = 48  # crabs that are out of view
 _SAME, _LIKELY, _DIFFERENT = 0.8, 0.68, 0.55  # correlations: a crab is clearly a known one, may be, or is clearly not
-_NEAR, _FAR = 1.5, 2.5  # body sizes
+_BY_THE_EDGE, _NEAR, _FAR = 0.15, 1.5, 2.5  # body sizes
 _TOGETHER = 15  # frames within which one hand may have hidden several crabs
 
 
@@ -50,7 +50,8 @@ class Passage:
 
     def was_leaving(self, size: Array) -> bool:
         step = self.way / max(self.last_frame - self.first_frame, 1)
-        return not shows_whole(np.array([self.box, self.box + 1.5 * np.tile(step, 2)]), size).all()
+        widened = self.box + _BY_THE_EDGE * sides(self.box).max() * np.array([-1, -1, 1, 1])
+        return not shows_whole(np.array([widened, self.box + 1.5 * np.tile(step, 2)]), size).all()
 
     @property
     def will_be_back(self) -> bool:
@@ -84,15 +85,16 @@ class Ledger:
     def __init__(self, size: Array) -> None:
         self._size, self._frame, self._pixels = size, 0, np.zeros((1, 1, 3), np.uint8)
         self.entries: deque[Entry] = deque(maxlen=4 * _REMEMBERED)
+        self._lapse = 0  # the last frame after many were missed, in which the belt may have run back
 
-    def show(self, frame: int, pixels: Pixels) -> None:
+    def show(self, frame: int, pixels: Pixels, *, lapsed: bool) -> None:
         """The newest frame. One crab in the last is confirmed, if the travel has been lost since it last was."""
         in_view = (known for known in self.entries if known.passage.last_frame == self._frame)
         if stale := [known for known in in_view if known.confirmed.epoch != known.passage.epoch]:
             known = stale[frame % len(stale)]
             if known.template.correlation(self._pixels, known.passage.box) > _SAME:
                 known.confirmed = replace(known.passage)
-        self._frame, self._pixels = frame, pixels
+        self._frame, self._pixels, self._lapse = frame, pixels, frame if lapsed else self._lapse
 
     def keep_carried(self, since: int, pixels: Pixels, boxes: Array) -> None:
         """Forget the crabs not seen from frame `since` on, and those that may be standing still in one of `boxes`."""
@@ -120,7 +122,7 @@ class Ledger:
         absent = [known for known in self.entries if not self._is_elsewhere(known, passage)]
         places = {known: known.passage.place_when(passage) for known in absent}
         in_its_place = [known for known, place in places.items() if place is not None and passage.is_at(place)]
-        possible = [known for known in absent[-_REMEMBERED:] if self._may_be(known, places[known], passage)]
+        possible = [known for known in absent[-_REMEMBERED:] if self._may_be(known, passage)]
         possible += [known for known in in_its_place if known not in possible]
         correlations = np.array([known.template.correlation(pixels, box) for known in possible])
         if correlations.max(initial=0) > _SAME:
@@ -143,6 +145,9 @@ class Ledger:
         if known.passage.last_frame < self._frame - 1:
             return False
         place, box = passage.place_when(known.passage), known.passage.box
+        # Over a travel that is not known for sure, it may have been carried there since.
+        if passage.last_frame < known.passage.last_frame and (place is None or known.confirmed.epoch != passage.epoch):
+            return False
         if known.passage.is_at(centres(passage.box) if place is None else place, 0.3):
             return False
         if (is_in_view := known.passage.last_frame == self._frame) and known.has_kept_its_place:
@@ -165,11 +170,14 @@ class Ledger:
                     return known
         return None
 
-    def _may_be(self, known: Entry, place: Array | None, passage: Passage) -> bool:
+    def _may_be(self, known: Entry, passage: Passage) -> bool:
         """Not if it has been carried far away, which tells apart even crabs that look alike."""
-        if place is None:
-            places = [known.passage] if known.has_kept_its_place else [known.passage, known.confirmed]
-            return not all(own.is_well_ahead_of(passage) for own in places)
+        sightings = [known.passage] if known.has_kept_its_place else [known.passage, known.confirmed]
+        return any(self._may_have_reached(earlier, passage) for earlier in sightings)
+
+    def _may_have_reached(self, earlier: Passage, passage: Passage) -> bool:
+        if (place := earlier.place_when(passage)) is None:
+            return earlier.last_frame < self._lapse or not earlier.is_well_ahead_of(passage)
         # The travel is less sure once it has been out of view.
-        reach = _FAR if known.passage.last_frame < passage.first_frame else 0.75
+        reach = _FAR if earlier.last_frame < passage.first_frame else 0.75
         return bool(((place > 0) & (place < self._size)).all()) or passage.is_at(place, within=reach)
