@@ -118,15 +118,13 @@ def main() -> None:
         timers[str(FOR_TWELVE)] = peer.timer(FOR_TWELVE, frames)
         times = in_turns(timers | (published_timers(frames, photos) if arguments.all else {}))
 
-    medians = {name: np.median(values) for name, values in times.items()}
-    best = min(medians[str(contender)] for contender in CONTENDERS)
-    for name, median in medians.items():
-        print(f"{name:36} {median:7.2f} ms   mean {np.mean(times[name]):7.2f}   {best / median:.2f}x")
-    print(
-        f"Twelve crabs, by the mean: {np.mean(times[str(FOR_TWELVE)]) / np.mean(times['crabsight, twelve crabs']):.2f}x"
-    )
+    means = {name: np.mean(values) for name, values in times.items()}
+    best = min(means[str(contender)] for contender in CONTENDERS)
+    for name, mean in means.items():
+        print(f"{name:36} {mean:7.2f} ms   median {np.median(times[name]):7.2f}   {best / mean:.2f}x")
+    print(f"Twelve crabs: {means[str(FOR_TWELVE)] / means['crabsight, twelve crabs']:.2f}x")
     work, peak = multiply_adds_a_frame(), peak_multiply_adds_a_millisecond()
-    share = work / medians["crabsight"] / peak
+    share = work / means["crabsight"] / peak
     print(f"A frame is {work / 1e6:.0f} M multiply-adds: {share:.0%} of the peak, {peak / 1e6:.0f} G a second.")
 
 

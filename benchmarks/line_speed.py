@@ -26,6 +26,7 @@ from crabsight.conveyor.sources.video import played
 
 SIZE, FPS, FRAMES = (1280, 960), 100, 3000
 SPEED, LOOP = 8, 4800  # pixels a frame, which is 0.4 m/s, and until the same crabs come again
+CALIBRATION = flat_calibration(SIZE, MM_A_PIXEL)
 
 
 def belt_loop(photos: Path, in_view: int) -> list[np.ndarray]:
@@ -48,15 +49,19 @@ def poll(pipe: Connection) -> None:
     return None
 
 
-def timed(loop: Sequence[np.ndarray]) -> Iterator[tuple[float, np.ndarray]]:
-    return ((index / FPS, frame) for index, frame in enumerate(islice(cycle(loop), FRAMES)))
+def timed(loop: Sequence[np.ndarray], count: int = FRAMES) -> Iterator[tuple[float, np.ndarray]]:
+    return ((index / FPS, frame) for index, frame in enumerate(islice(cycle(loop), count)))
+
+
+def free_running(loop: Sequence[np.ndarray], folder: Path, count: int = FRAMES) -> tuple[float, int]:
+    """Frames a second from memory, and the number of results."""
+    line, start = Line(load_settings(None, trace=folder / "free.sqlite"), CALIBRATION), time.perf_counter()
+    results = sum(1 for _ in line.run(played(timed(loop, count), paced=False)))
+    return count / (time.perf_counter() - start), results
 
 
 def measure(loop: Sequence[np.ndarray], folder: Path) -> None:
-    calibration = flat_calibration(SIZE, MM_A_PIXEL)
-    line, start = Line(load_settings(None, trace=folder / "free.sqlite"), calibration), time.perf_counter()
-    count = sum(1 for _ in line.run(played(timed(loop), paced=False)))
-    print(f"  {FRAMES / (time.perf_counter() - start):.0f} frames a second from memory, with {count} results")
+    print("  {:.0f} frames a second from memory, with {} results".format(*free_running(loop, folder)))
 
     ours, theirs = multiprocessing.Pipe()
     multiprocessing.get_context("spawn").Process(target=poll, args=[theirs]).start()
@@ -65,7 +70,7 @@ def measure(loop: Sequence[np.ndarray], folder: Path) -> None:
         ours.send(ports["modbus_port"])
         time.sleep(3)
 
-    line = Line(load_settings(None, modbus_port=0, trace=folder / "paced.sqlite"), calibration)
+    line = Line(load_settings(None, modbus_port=0, trace=folder / "paced.sqlite"), CALIBRATION)
     results = list(line.run(played(timed(loop), paced=True), start_client))
     ours.send("stop")
     read = ours.recv()

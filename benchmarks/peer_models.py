@@ -47,11 +47,11 @@ class Peer:
             subprocess.run([self.python, SCRIPTS / "export.py", *words], cwd=self.work, check=True, capture_output=True)
         return target
 
-    def timer(self, setting: Setting, frames: Sequence[np.ndarray]):
-        """A function that gives the milliseconds of some calls of `predict` on `frames`."""
+    def timer(self, setting: Setting, frames: Sequence[np.ndarray], method: str = "predict"):
+        """A function that gives the milliseconds of some calls of `method` on `frames`."""
         np.save(self.work / "frames.npy", frames)
         model = self.exported(setting, frames)
-        return lambda: self._ask(model=str(model), size=setting.size[::-1], frames="frames.npy")
+        return lambda: self._ask(model=str(model), size=setting.size[::-1], frames="frames.npy", method=method)
 
     def find(self, model: Path, size: int, photos: Sequence[Path]) -> list[Detections]:
         found = self._ask(model=str(model.absolute()), size=size, photos=[str(photo.absolute()) for photo in photos])

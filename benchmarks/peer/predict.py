@@ -24,11 +24,11 @@ def bgr_frames(path: str) -> list[np.ndarray]:
     return [np.ascontiguousarray(frame[..., ::-1]) for frame in np.load(path)]
 
 
-def milliseconds(model: str, size: list[int], frames: str) -> list[float]:
-    times = []
+def milliseconds(model: str, size: list[int], frames: str, method: str) -> list[float]:
+    times, options = [], {"persist": True, "tracker": "bytetrack.yaml"} if method == "track" else {}
     for frame in bgr_frames(frames) * 2:
         start = time.perf_counter()
-        loaded(model).predict(frame, imgsz=size, verbose=False)
+        getattr(loaded(model), method)(frame, imgsz=size, verbose=False, **options)
         times.append(1000 * (time.perf_counter() - start))
     return times[len(times) // 2 :]  # the first round warms up
 
