@@ -7,10 +7,10 @@ import argparse
 import os
 from pathlib import Path
 
+from juvenile_photos import write_juvenile_photos
 from measure import run_command
 
 import crabsight
-from crabsight.simulation.videos import write_juvenile_photos
 
 DRAWN = 20  # drawing takes a second each, so the rest are links to these, which cost a reader just as much
 

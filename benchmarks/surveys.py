@@ -13,6 +13,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from juvenile_photos import write_juvenile_photos
 from measure import run_command
 
 import crabsight
@@ -41,7 +42,7 @@ def main() -> None:
     arguments = parser.parse_args()
     work, model = arguments.work, arguments.work / "run" / "model.onnx"
     if not model.exists():
-        videos.write_juvenile_photos(work / "juveniles", 120, seed=1)
+        write_juvenile_photos(work / "juveniles", 120, seed=1)
         crabsight.train(work / "juveniles", work / "run", steps=1500)
     for seed in arguments.seeds:
         rng = np.random.default_rng(seed)

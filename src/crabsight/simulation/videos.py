@@ -9,11 +9,10 @@ import cv2
 import numpy as np
 
 from crabsight.core.arrays import Array, Pixels
-from crabsight.core.geometry import affine, areas, intersection_area, rotation, warp
+from crabsight.core.geometry import affine, rotation, warp
 from crabsight.core.video import writing_video
-from crabsight.data.labels import LabelledObject, LabelledPhoto
 from crabsight.simulation.crab import REACH, DrawnCrab, draw_crab
-from crabsight.simulation.scenes import draw_belt, draw_scene, write_scene
+from crabsight.simulation.scenes import draw_belt
 
 SIZE, FPS = (1280, 960), 15
 _JUVENILE_WIDTHS = (0.055, 0.072)  # of the frame's long side
@@ -32,26 +31,6 @@ def juveniles(
         early = index < round(precocious_share * number)
         crabs.append(replace(crab, seed=int(rng.integers(2**31)), maturity="precocious" if early else "normal"))
     return crabs
-
-
-def write_juvenile_photos(
-    folder: Path, photos: int, *, seed: int, size: tuple[int, int] = SIZE, zoom: float = 1
-) -> list[LabelledPhoto]:
-    """Labelled photos to train on. A body that is mostly hidden under others has no label."""
-    written = []
-    for index in range(photos):
-        rng = np.random.default_rng([seed, index])
-        crabs = [
-            replace(crab, width=crab.width * zoom) for crab in juveniles(int(rng.integers(10, 40)), 0.5, rng, size)
-        ]
-        pixels, objects = draw_scene(crabs, *size, rng)
-        boxes = np.array([shape.box for shape in objects])
-        hidden = np.triu(intersection_area(boxes, boxes), 1).sum(axis=1) / areas(boxes)
-        shown: tuple[LabelledObject, ...] = tuple(
-            shape for shape, share in zip(objects, hidden, strict=True) if share < 0.7
-        )
-        written.append(write_scene(folder / f"sample_{index:04d}" / "juveniles.jpg", pixels, shown))
-    return written
 
 
 def tank_frames(crabs: Sequence[DrawnCrab], frames: int, rng: np.random.Generator) -> Iterator[Pixels]:
