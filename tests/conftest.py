@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
+from peers import data_home
 
 import crabsight
 from crabsight.conveyor.demo import flat_calibration
@@ -15,7 +16,7 @@ from crabsight.simulation.scenes import write_scenes
 from crabsight.simulation.videos import SIZE
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # two test processes share the cores
-os.environ["XDG_DATA_HOME"] = (_data_home := TemporaryDirectory()).name  # for lines' traces
+os.environ.update(data_home((_data_home := TemporaryDirectory()).name))  # for lines' traces
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -28,6 +28,11 @@ def eventually(check, seconds=30):
     return value
 
 
+def data_home(folder):
+    """The environment in which a user's data goes to `folder`."""
+    return dict.fromkeys(("XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"), str(folder))
+
+
 def listens(port):
     with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
         return True
@@ -54,8 +59,8 @@ def running(*command, port=None, log=None, **options):
             process.wait()
 
 
-def crabsight_process(*arguments, **options):
-    return running(sys.executable, "-m", "crabsight", *arguments, **options)
+def crabsight_process(*arguments, env=os.environ, **options):
+    return running(sys.executable, "-m", "crabsight", *arguments, env=env | {"PYTHONIOENCODING": "utf-8"}, **options)
 
 
 def broker(port):
@@ -64,13 +69,11 @@ def broker(port):
 
 def rtsp_camera(port, folder, fps):
     probe = "import gi; gi.require_version('GstRtspServer', '1.0')"
+    if sys.platform == "win32":
+        pytest.skip("Wine has no GStreamer")
     if (
         not Path(SYSTEM_PYTHON).exists()
         or subprocess.run([SYSTEM_PYTHON, "-c", probe], capture_output=True, check=False).returncode
     ):
-        pytest.skip(
-            "Wine has no GStreamer"
-            if sys.platform == "win32"
-            else "GStreamer's RTSP server is not installed (gir1.2-gst-rtsp-server-1.0 and python3-gi)"
-        )
+        pytest.skip("GStreamer's RTSP server is not installed (gir1.2-gst-rtsp-server-1.0 and python3-gi)")
     return running(SYSTEM_PYTHON, Path(__file__).with_name("rtsp_camera.py"), port, folder, fps, port=port)

@@ -52,6 +52,7 @@ def test_the_simulator_streams(pixel_format):
         ("genicam:1", {"exposure_us": 500}, "camera.exposure_us: this camera has no"),
         ("genicam:1", {"pixel_format": "BayerRG8"}, "may be RGBa8, Mono8"),
         ("genicam:1", {"producer": "nothing.cti"}, "no such GenTL producer"),
+        ("genicam:1", {"producer": __file__}, "test_cameras.py: cannot be loaded"),
     ],
 )
 def test_what_a_camera_cannot_do_is_named_at_the_start(calibration, source, camera, message):

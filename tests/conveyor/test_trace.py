@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import detections
-from peers import crabsight_process, eventually, free_port, listens
+from peers import crabsight_process, data_home, eventually, free_port, listens
 from pymodbus.client import ModbusTcpClient
 
 import crabsight
@@ -49,7 +49,7 @@ def rows(path, select):
 
 def test_a_killed_line_has_traced_all_that_it_delivered_and_goes_on_from_there(command, calibration, tmp_path):
     (folder := tmp_path / "camera").mkdir()
-    port, home = free_port(), {"XDG_DATA_HOME": str(tmp_path / "data")}
+    port, home = free_port(), data_home(tmp_path / "data")
     options = ("line", folder, "--calibration", calibration, "--triggered", "--modbus-port", port)
 
     def asked(plc, trigger):

@@ -1,5 +1,6 @@
 import base64
 import json
+import sys
 import zipfile
 
 import numpy as np
@@ -232,6 +233,9 @@ def test_six_formats_of_one_dataset_agree(real_data):
         assert np.array([row[2:] for row in rows]) == pytest.approx(np.array([row[2:] for row in results[0]]), abs=0.01)
 
 
+NEEDS_CASE = pytest.mark.skipif(sys.platform == "win32", reason="Wine cannot tell Annotations from annotations")
+
+
 @pytest.mark.parametrize(
     ("folder", "splits", "objects", "errors"),
     [
@@ -244,7 +248,7 @@ def test_six_formats_of_one_dataset_agree(real_data):
         ("formats/labelme_3.16", {None: 5}, 17, 0),
         ("formats/labelme_backslash", {None: 1}, 69, 0),
         ("formats/labelme_gbk", {None: 1}, 2, 0),
-        ("formats/x-anylabeling", {None: 4}, 54, 18),
+        pytest.param("formats/x-anylabeling", {None: 4}, 54, 18, marks=NEEDS_CASE),
     ],
 )
 def test_real_folders_read_or_name_their_missing_photos(real_data, folder, splits, objects, errors):

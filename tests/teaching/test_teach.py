@@ -104,7 +104,7 @@ def test_a_fast_model_learns_from_a_taught_one_without_labels(taught, tmp_path):
     ("files", "message"),
     [
         ({"a/1.jpg": 3}, "there are 1: a"),
-        ({"a/1.jpg": 0, "b/1.jpg": 3}, "a: no undersides were found.*underside up"),
+        ({"a/1.jpg": 0, "b/1.jpg": 3}, "a: 0 undersides were found.*underside up"),
         ({"a/1.jpg": 2, "b/1.jpg": 3}, "a: 2 undersides were found.*Add more"),
         ({"a/1.jpg": 3, "b/2.jpg": 3}, "one picture, in two classes"),
         ({"1.jpg": 3, "a/1.jpg": 2}, "in no class's folder"),

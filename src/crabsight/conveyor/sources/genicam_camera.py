@@ -1,8 +1,10 @@
 """GigE Vision and USB3 Vision cameras, through harvesters and the maker's GenTL producer."""
 
+import ctypes
 import logging
 import os
 import re
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +23,7 @@ from crabsight.core.i18n import tr
 
 PREFIX = "genicam:"
 _PRODUCER_FOLDERS = "GENICAM_GENTL64_PATH"  # which makers' installers set
+_BESIDE_AND_ON_PATH = 8  # where Windows seeks the libraries that a producer needs: LOAD_WITH_ALTERED_SEARCH_PATH
 _FORMAT = re.compile(r"(Mono|Bayer(?:RG|GR|GB|BG)|RGBa?|BGRa?)(8|10|12|14|16)(p|Packed)?")
 # Channels, and the conversion. GenICam names a Bayer pattern by its first row, and these constants by both.
 _LAYOUTS = {
@@ -53,6 +56,12 @@ def producers(given: Path | None) -> list[Path]:
     return [given] if given else sorted({path for folder in folders for path in Path(folder).glob("*.cti")})
 
 
+def _loaded(producer: Path) -> str:
+    """The name to open it by. On Windows genicam garbles a Chinese path, but finds a loaded library by its name."""
+    ctypes.CDLL(str(producer.absolute()), winmode=_BESIDE_AND_ON_PATH)
+    return producer.name if sys.platform == "win32" and not str(producer).isascii() else str(producer)
+
+
 @contextmanager
 def open_harvester(producer: Path | None) -> Iterator[Any]:
     try:
@@ -68,7 +77,13 @@ def open_harvester(producer: Path | None) -> Iterator[Any]:
     logging.getLogger("harvesters").setLevel(logging.CRITICAL)
     with Harvester() as harvester:
         for path in paths:
-            harvester.add_file(str(path))
+            try:
+                harvester.add_file(_loaded(path))
+            except OSError as error:  # one maker's broken producer must not hide another's cameras
+                if path == paths[-1] and not harvester.files:
+                    raise CrabsightError(
+                        f"{path}: cannot be loaded ({first_line(error)}). Install the maker's 64-bit software again."
+                    ) from None
         harvester.update()
         yield harvester
 
