@@ -43,7 +43,7 @@ CONTENDERS = [
 OTHER_SIZES = [Setting("yolo26n.yaml", size=size) for size in ((256, 192), (640, 480))]
 FOR_TWELVE = Setting("yolo26n.yaml", size=(448, 352))  # the least at which it finds them
 
-Timer = Callable[[], list[float]]
+type Timer = Callable[[], list[float]]
 
 
 def as_frame(path: Path) -> np.ndarray:

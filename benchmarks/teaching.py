@@ -27,7 +27,7 @@ from crabsight.data.labels import LabelledObject, LabelledPhoto
 from crabsight.simulation.scenes import write_scene
 
 STEPS = 600
-Forms = tuple[dict[str, list[Path]], ...]  # of the training and the test photos, by class
+type Forms = tuple[dict[str, list[Path]], ...]  # of the training and the test photos, by class
 
 
 def axes(photo: LabelledPhoto, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -14,9 +14,9 @@ import tempfile
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
-PYTHON = "3.12"
 MOST_MEGABYTES = 250
 REPOSITORY, LAUNCHERS = Path(__file__).parents[1], Path(__file__).with_name("windows")
+PYTHON = (REPOSITORY / ".python-version").read_text("ascii").strip()
 WINDOWS_ONLY = ("colorama", "pywin32")  # pip judges markers by the system that it runs on, and would leave these out
 # Windows 10 has its own C runtime. The rest is for compiling, or for Tk.
 UNUSED = ("*.pdb", "*.lib", "ucrtbase.dll", "api-ms-win-*", "tcl*", "tk*", "_tkinter*", "idlelib", "ensurepip", "test")

@@ -46,7 +46,7 @@ class Download:
     def __init__(self, folder: Path, work: Path) -> None:
         self.folder, self.work = folder, work
 
-    def start(self, launcher: str, *arguments: object) -> "subprocess.Popen[bytes]":
+    def start(self, launcher: str, *arguments: object) -> subprocess.Popen[bytes]:
         command = ["wine", "cmd", "/c", "call", on_windows(self.folder / launcher), *map(str, arguments)]
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(command, cwd=self.work, **streams)

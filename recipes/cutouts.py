@@ -34,7 +34,7 @@ class Cutout:
         """Pixels in a body's width."""
         return self.side * BODY / CANVAS
 
-    def resized(self, side: int) -> "Cutout":
+    def resized(self, side: int) -> Cutout:
         pixels, alpha = (
             cv2.resize(own, (side, side), interpolation=cv2.INTER_AREA) for own in (self.pixels, self.alpha)
         )

@@ -63,7 +63,7 @@ def test_a_killed_line_has_traced_all_that_it_delivered_and_goes_on_from_there(c
 
     for triggers, expected in (((1, 2), [(1, 1), (2, 2)]), ((3,), [(3, 3)])):
         with (
-            crabsight_process(*options, port=port, env=os.environ | home),
+            crabsight_process(*options, port=port, env=os.environ | home) as line,
             closing(ModbusTcpClient("127.0.0.1", port=port)) as plc,
         ):
             plc.write_register(registers.TRIGGER, triggers[0] - 1)  # the PLC still holds the last one
@@ -73,6 +73,8 @@ def test_a_killed_line_has_traced_all_that_it_delivered_and_goes_on_from_there(c
                     plc.write_register(registers.ACKNOWLEDGE, answer[0])
                     time.sleep(0.6)
             assert plc.read_holding_registers(15).registers == [0]
+            line.kill()  # before the PLC hangs up, which it would note
+            line.wait()
         eventually(lambda: not listens(port))
     assert command("replay", "--json", "replay.json", env=home).returncode == 0
     results = json.loads((tmp_path / "replay.json").read_bytes())["results"]

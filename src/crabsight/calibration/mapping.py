@@ -76,13 +76,13 @@ class Calibration(Fit):
         return json.dumps(stored | {name: array.tolist() for name, array in arrays.items()}, indent=1)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Calibration":
+    def load(cls, path: PathLike) -> Calibration:
         if not (path := Path(path)).is_file():
             raise CrabsightError(f"{path}: no such calibration. Make one with `crabsight calibrate`.")
         return cls.from_json(path.read_bytes(), path)
 
     @classmethod
-    def from_json(cls, text: str | bytes, path: Path) -> "Calibration":
+    def from_json(cls, text: str | bytes, path: Path) -> Calibration:
         try:
             stored = json.loads(text)
             refuse_newer(stored.pop("format_version"), FORMAT_VERSION, path)
@@ -91,7 +91,7 @@ class Calibration(Fit):
                 np.asarray_chkfinite(stored.pop(name), float).reshape(shape) for name, shape in shapes.items()
             )
             width, height = map(int, stored.pop("image_size"))
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
+        except ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError:
             raise CrabsightError(
                 f"{path}: not a readable calibration. Make it again with `crabsight calibrate`."
             ) from None

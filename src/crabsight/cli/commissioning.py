@@ -172,7 +172,7 @@ def replay(
     log.info(f"Wrote {out}")
 
 
-def _board(squares: str, square_mm: float, marker_share: float, dictionary: str) -> "Board":
+def _board(squares: str, square_mm: float, marker_share: float, dictionary: str) -> Board:
     from crabsight.calibration.board import Board
 
     return Board(options.size("--squares", squares), square_mm, marker_share, dictionary.upper().removeprefix("DICT_"))

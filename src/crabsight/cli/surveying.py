@@ -114,7 +114,7 @@ def review(
     )
 
 
-def _show(result: "Survey", language: str, json_file: Path | None, folder: Path | None) -> None:
+def _show(result: Survey, language: str, json_file: Path | None, folder: Path | None) -> None:
     from crabsight.surveys.wording import cautions, count_table, findings
 
     save_json(json_file, result)

@@ -26,7 +26,7 @@ def flat_calibration(size: tuple[int, int], mm_a_pixel: float) -> Calibration:
     return Calibration(Lens(np.eye(3), np.zeros(5)), plane, size, corners(np.array([0, 0, *size])))
 
 
-def demo_line(settings: LineSettings, crabs: int) -> Generator[LineResult, None, None]:
+def demo_line(settings: LineSettings, crabs: int) -> Generator[LineResult]:
     rng, ended = np.random.default_rng(3), threading.Event()
     frames = belt_frames(along_belt(islice(adults(rng), crabs), 2.2, rng), _PIXELS_A_FRAME, rng)
 

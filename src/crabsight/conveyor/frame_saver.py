@@ -73,5 +73,5 @@ def _is_untouched(photo: Path) -> bool:
     try:
         saved_since = labels.stat().st_mtime > photo.stat().st_mtime + 2
         return not saved_since and json.loads(labels.read_bytes())["flags"][UNCHECKED_FLAG] is True
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return not labels.exists()

@@ -13,7 +13,7 @@ from crabsight.core.errors import log
 from crabsight.core.files import results_to
 
 
-def recorded(results: Generator[LineResult, None, None], settings: LineSettings) -> Iterator[LineResult]:
+def recorded(results: Generator[LineResult], settings: LineSettings) -> Iterator[LineResult]:
     """Pass results on, each after it is written to the settings' JSON file or else to standard output."""
     failing = False
     with closing(results), results_to(settings.json_file, append=settings.is_live) as file:

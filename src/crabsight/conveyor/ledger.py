@@ -31,7 +31,7 @@ class Passage:
     def note(self, frame: int, box: Array, travel: Travel) -> None:
         self.last_frame, self.box, self.travel, self.epoch = frame, box, travel.total, travel.epoch
 
-    def place_when(self, later: "Passage") -> Array | None:
+    def place_when(self, later: Passage) -> Array | None:
         """Where the belt had carried its middle when `later` was last seen, if that is known."""
         return centres(self.box) + later.travel - self.travel if later.epoch == self.epoch else None
 
@@ -42,7 +42,7 @@ class Passage:
     def is_at(self, place: Array, within: float = 0.5) -> bool:
         return bool(np.hypot(*(place - centres(self.box))) < within * sides(self.box).max())
 
-    def may_follow(self, earlier: "Passage") -> bool:
+    def may_follow(self, earlier: Passage) -> bool:
         """Whether it may be the same crab, as far as an unknown travel along its way can tell."""
         (along_x, along_y), (x, y) = self.way, centres(earlier.box) - centres(self.box)
         in_lane = abs(along_x * y - along_y * x) <= np.hypot(*self.way) * sides(self.box).max() / 2
@@ -58,7 +58,7 @@ class Passage:
         """Whether it is where it came in, so that if it leaves, the belt is jogging back."""
         return bool(np.hypot(*self.way) < sides(self.box).max())
 
-    def is_well_ahead_of(self, other: "Passage") -> bool:
+    def is_well_ahead_of(self, other: Passage) -> bool:
         """Behind is where the next crabs come from, and not where this one could show again."""
         travelled, body = np.hypot(*self.way), sides(self.box).max()
         is_behind = (centres(self.box) - other.entry) @ self.way > _NEAR * body * travelled

@@ -61,7 +61,7 @@ class Line:
 
     def run(
         self, frames: Frames | None = None, on_start: Callable[[dict[str, int]], None] = lambda _: None
-    ) -> Generator[LineResult, None, None]:
+    ) -> Generator[LineResult]:
         """`frames` are by default those of the settings' source. `on_start` hears the ports that are being served."""
         source, observer = None if frames else self._open_source(), self._decider.observer
         frames, fire = (source.frames(), source.fire) if source else (frames, lambda: None)

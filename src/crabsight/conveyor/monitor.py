@@ -43,7 +43,7 @@ def read_status(folder: Path) -> dict[str, Any]:
     try:
         status = json.loads((folder / STATUS_FILE).read_bytes())
         silent = status["state"] != "stopped" and time.time() - status["written"] > _SILENT_AFTER
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return {"state": "absent"}
     status |= {"state": "stalled"} if silent else {}
     return (

@@ -176,18 +176,18 @@ class LineSettings(_Table):
     def _holds_certificates(cls, path: Path | None) -> Path | None:
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
-        except (OSError, TypeError):
+        except OSError, TypeError:
             raise ValueError("give a PEM file of the authority's certificate") from None
         return path
 
     @model_validator(mode="after")
-    def _can_be_triggered(self) -> "LineSettings":
+    def _can_be_triggered(self) -> LineSettings:
         if self.triggered and not self.serves:
             raise ValueError("triggered needs a modbus_port or a tcp_port for the trigger to come through")
         return self
 
     @model_validator(mode="after")
-    def _camera_fits(self) -> "LineSettings":
+    def _camera_fits(self) -> LineSettings:
         if self.camera and not GenicamCamera.accepts(self.source or ""):
             raise ValueError("the camera table is for a source such as genicam:SERIAL")
         if self.camera and (self.camera.trigger or "").lower() == "software" and not self.triggered:
@@ -197,7 +197,7 @@ class LineSettings(_Table):
         return self
 
     @model_validator(mode="after")
-    def _can_time_its_gates(self) -> "LineSettings":
+    def _can_time_its_gates(self) -> LineSettings:
         if self.encoder and self.source and not self.serves:
             raise ValueError("an encoder needs a modbus_port or a tcp_port for its count to come through")
         if len({table.belt_heading for table in (self.sorting, self.encoder) if table} - {None}) > 1:
@@ -213,14 +213,14 @@ class LineSettings(_Table):
         return self
 
     @model_validator(mode="after")
-    def _does_not_watch_itself(self) -> "LineSettings":
+    def _does_not_watch_itself(self) -> LineSettings:
         for name in ("keep", "monitor") if self.source and Path(self.source).is_dir() else ():
             if (folder := getattr(self, name)) and folder.resolve().is_relative_to(Path(str(self.source)).resolve()):
                 raise ValueError(f"{name} lies in the watched folder, so the line would be fed its own pictures")
         return self
 
     @model_validator(mode="after")
-    def _names_its_model(self) -> "LineSettings":
+    def _names_its_model(self) -> LineSettings:
         if self.source and self.serves and self.model is None and self.host not in {"127.0.0.1", "::1", "localhost"}:
             raise ValueError('name the model that is to serve other machines: a file, or "bundled"')
         return self

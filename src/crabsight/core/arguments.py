@@ -5,17 +5,15 @@ import inspect
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast, get_type_hints
+from typing import Any, cast, get_type_hints
 
 import numpy as np
 from typeguard import TypeCheckError, check_type
 
 from crabsight.core.errors import CrabsightError
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def checked(function: Function) -> Function:
+def checked[Function: Callable[..., Any]](function: Function) -> Function:
     """`function`, raising `CrabsightError` for an argument that it lacks or whose type does not fit its annotation."""
     signature, hints = inspect.signature(function), get_type_hints(function)
 

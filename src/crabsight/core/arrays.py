@@ -1,8 +1,8 @@
 """Names for the arrays that pass between packages."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Pixels: TypeAlias = NDArray[Any]  # (height, width, 3), RGB, uint8
+type Array = NDArray[Any]
+type Pixels = NDArray[Any]  # (height, width, 3), RGB, uint8

@@ -63,7 +63,7 @@ class ObjectClass:
     points: tuple[str, ...] = ()  # the names of its key points
 
     @classmethod
-    def with_traits(cls, name: str, traits: Sequence[str]) -> "ObjectClass":
+    def with_traits(cls, name: str, traits: Sequence[str]) -> ObjectClass:
         """From some of `TRAITS`. Any trait but "part" makes it a body."""
         values: dict[str, Any] = {_TRAIT_FIELDS[trait]: trait for trait in traits}
         return cls(name, **{"role": "body" if traits else None, **values})

@@ -74,7 +74,7 @@ class Detections:
         points: Sequence[Mapping[str, Sequence[float]]] = (),
         uncertain: Sequence[bool] = (),
         classes: tuple[ObjectClass, ...] = (),
-    ) -> "Detections":
+    ) -> Detections:
         """From objects in any order. `points` has each one's by name. `classes` by default follow the labels' names."""
         labels, points = np.array(labels, str), points or [{}] * len(labels)
         if not classes:
@@ -95,7 +95,7 @@ class Detections:
         return found[np.argsort(-found.scores, kind="stable")]
 
     @classmethod
-    def of_records(cls, records: Sequence[DetectionRecord]) -> "Detections":
+    def of_records(cls, records: Sequence[DetectionRecord]) -> Detections:
         """The reverse of `as_records`."""
         return cls.of(
             [record["box"] for record in records],
@@ -136,7 +136,7 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, chosen: int | slice | Sequence[int] | Array) -> "Detections":
+    def __getitem__(self, chosen: int | slice | Sequence[int] | Array) -> Detections:
         """Select by index, slice, indices or mask, as in `found[found.labels == "tail"]`. `parent` follows."""
         try:
             rows = np.atleast_1d(np.arange(len(self))[chosen])
@@ -158,7 +158,7 @@ class Detections:
     def __iter__(self) -> Iterator[Detection]:
         columns = (self.scores.tolist(), self.labels.tolist(), self.class_id.tolist())
         points = ({name: (x, y) for name, (x, y) in own.items()} for own in self._named_points(self.points))
-        return map(Detection, self.boxes, *columns, points, self.parent.tolist(), self.uncertain.tolist())
+        return map(Detection, self.boxes, *columns, points, self.parent.tolist(), self.uncertain.tolist(), strict=True)
 
     def as_records(self) -> list[DetectionRecord]:
         """The `detections` list of a detect record."""

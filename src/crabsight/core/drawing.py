@@ -14,7 +14,7 @@ from crabsight.core.fonts import drawable, font_for
 from crabsight.core.keypoints import TAIL_POINTS
 from crabsight.core.photos import ImageLike, Photo, as_photo
 
-Colour = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 
 # Light colours that colour-blind readers can tell apart; they carry black text.
 PALETTE: tuple[Colour, ...] = (

@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO, TypeAlias
+from typing import TextIO
 
 from crabsight.core.errors import CrabsightError
 from crabsight.core.i18n import tr
 from crabsight.core.locks import locked_file, locked_folder
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 _RETRY_SECONDS = [0.01 * 2**doubling for doubling in range(9)]  # five in all
 _SYSTEM_NAMES = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "Thumbs.db", "desktop.ini"}

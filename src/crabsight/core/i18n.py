@@ -28,10 +28,10 @@ class Message(str):
     def __str__(self) -> Self:  # so that it outlives `str(error)`
         return self
 
-    def __add__(self, other: str) -> "Message":
+    def __add__(self, other: str) -> Message:
         return joined([self, other], "")
 
-    def __radd__(self, other: str) -> "Message":
+    def __radd__(self, other: str) -> Message:
         return joined([other, self], "")
 
 

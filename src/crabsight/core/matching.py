@@ -20,7 +20,7 @@ class Matching:
     ious: Array  # (found,) overlap with that object
 
     @classmethod
-    def of(cls, truth: Detections, found: Detections) -> "Matching":
+    def of(cls, truth: Detections, found: Detections) -> Matching:
         """Best score first, as COCO matches; what is left may then pair across classes."""
         overlap = box_iou(found.boxes, truth.boxes)
         partners, ious, free = np.full(len(found), -1), np.zeros(len(found)), np.ones(len(truth), bool)

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from crabsight.core.classes import ObjectClass
 
 # By true class: how many crabs were given each class, with an unsure one counted as it leans.
-Confusion: TypeAlias = dict[str, dict[str, int]]
+type Confusion = dict[str, dict[str, int]]
 
 _LEAST_SKILL = 0.5  # the share of precocious crabs that are found, less that of normal ones that are taken for them
 _MOST_UNSURE = 0.3

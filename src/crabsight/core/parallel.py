@@ -3,13 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def prefetch_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int = 2) -> Iterator[Result]:
+def prefetch_map[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int = 2
+) -> Iterator[Result]:
     """Like `map`, but a few results are made in advance. Unlike `Executor.map`, only a few, so memory stays flat."""
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
@@ -21,7 +19,7 @@ def prefetch_map(work: Callable[[Item], Result], items: Iterable[Item], threads:
             yield pending.popleft().result()
 
 
-def prefetched(items: Iterator[Item], depth: int = 3) -> Iterator[Item]:
+def prefetched[Item](items: Iterator[Item], depth: int = 3) -> Iterator[Item]:
     """`items`, none of which is None, with the next few being made while this one is used.
 
     With only one in advance, the two threads wake each other in turn, and may then be left on one core.

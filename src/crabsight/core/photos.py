@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 import cv2
 import numpy as np
@@ -33,7 +33,7 @@ MAX_PIXELS = 200_000_000
 _HUGE_PIXELS = 50_000_000  # beyond which photos decode one at a time, and are reduced at once
 _huge_decoding = threading.Lock()
 
-ImageLike: TypeAlias = PathLike | bytes | bytearray | memoryview | Image.Image | Array
+type ImageLike = PathLike | bytes | bytearray | memoryview | Image.Image | Array
 
 _EXIF_TIME = "%Y:%m:%d %H:%M:%S"
 _FORMATS = ("JPEG", "PNG", "BMP", "HEIF", "TIFF", "WEBP")
@@ -60,7 +60,7 @@ class Photo:
     height: int
 
     @classmethod
-    def of(cls, pixels: Pixels) -> "Photo":
+    def of(cls, pixels: Pixels) -> Photo:
         return cls(pixels, pixels.shape[1], pixels.shape[0])
 
     @property
@@ -68,7 +68,7 @@ class Photo:
         """Pixels here for each pixel of the original, along x and y."""
         return np.array([self.pixels.shape[1] / self.width, self.pixels.shape[0] / self.height])
 
-    def shrunk(self, long_side: int) -> "Photo":
+    def shrunk(self, long_side: int) -> Photo:
         """The same photo with at most `long_side` pixels along either side."""
         scale = long_side / max(self.pixels.shape[:2])
         if scale >= 1:
@@ -101,7 +101,7 @@ def photo_hash(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
 
-def as_photo(image: "ImageLike | Photo", at_least: int | None = None) -> Photo:
+def as_photo(image: ImageLike | Photo, at_least: int | None = None) -> Photo:
     """Whatever a user may call a picture. `at_least` is as for `read_photo`."""
     if isinstance(image, np.ndarray):
         return Photo.of(_array_to_rgb(image))

@@ -22,7 +22,7 @@ class Picture:
     caption: str
 
     @classmethod
-    def of(cls, pixels: Pixels, caption: str) -> "Picture":
+    def of(cls, pixels: Pixels, caption: str) -> Picture:
         return cls("jpeg", encode_jpeg(pixels, 80), caption)
 
     @property

@@ -8,11 +8,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeVar
 
 from crabsight.core.locks import FOLDER_LOCK, BusyError, locked_folder
-
-Value = TypeVar("Value")
 
 _PREFIX = "crabsight-scratch-"
 _whole_process = ExitStack()
@@ -28,7 +25,7 @@ def job_scope() -> Iterator[None]:
         yield
 
 
-def hold(context: AbstractContextManager[Value]) -> Value:
+def hold[Value](context: AbstractContextManager[Value]) -> Value:
     """Enter it, and leave it when the job ends."""
     return _job.get().enter_context(context)
 

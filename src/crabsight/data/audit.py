@@ -35,7 +35,7 @@ class Audit:
     problems: list[Problem]
     formats: set[str]
 
-    def only(self, classes: Sequence[str]) -> "Audit":
+    def only(self, classes: Sequence[str]) -> Audit:
         """With every other class left out, unless `classes` is empty."""
         present = class_names(self.photos)
         if unknown := set(classes) - set(present):

@@ -15,7 +15,7 @@ from crabsight.core.photos import Header
 from crabsight.data.formats.raw import LoosePoint, MalformedError, RawAnnotation, point_name
 from crabsight.data.labels import LabelledObject
 
-Warn = Callable[[str, str], None]  # takes the kind of problem and the message
+type Warn = Callable[[str, str], None]  # takes the kind of problem and the message
 _RESERVED = {"__ignore__", "_background_", "__background__"}  # Labelme's and ISAT's marks, which are no classes
 
 # Stored to upright coordinates, both from 0 to 1, for the EXIF orientations that swap the sides.

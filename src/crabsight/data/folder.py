@@ -27,7 +27,7 @@ class DatasetFolder:
     only: Path | None = None  # the one label file to read, when the user named a file
 
     @classmethod
-    def open(cls, given: Path) -> "DatasetFolder":
+    def open(cls, given: Path) -> DatasetFolder:
         if given.is_dir():
             return cls(given, given)
         if not given.exists():

@@ -193,7 +193,7 @@ class _FolderReader:
             name = raw.file.relative_to(self._folder.root).with_suffix(".jpg")
             try:
                 write_file(self._scratch / name, raw.embedded())
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 self._error("malformed", raw.file, tr("'imageData' is damaged. Put the photo beside this file."))
             else:
                 self._add(self._scratch / name, name.as_posix(), raw)

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import get_args
 
 from crabsight.core.errors import CrabsightError, refuse_newer
 from crabsight.core.files import write_file
@@ -16,8 +16,6 @@ from crabsight.data.labels import Split
 from crabsight.data.layout import endings
 
 SPLIT_FILE, FORMAT_VERSION = "crabsight-split.json", 1
-
-Place = TypeVar("Place")
 
 
 def write_split_file(path: Path, splits: Mapping[str, str]) -> None:
@@ -32,13 +30,13 @@ def read_split_file(path: Path) -> dict[str, Split]:
         stored = parse_json(read_text(path))
         refuse_newer(stored["format_version"], FORMAT_VERSION, path)
         return {str(name): splits[split] for split, names in stored["splits"].items() for name in names}
-    except (MalformedError, ValueError, KeyError, TypeError, AttributeError):
+    except MalformedError, ValueError, KeyError, TypeError, AttributeError:
         raise CrabsightError(
             tr("{path}: not a readable split file. Make it again with `crabsight data split`.", path=path)
         ) from None
 
 
-def lookup_splits(stored: Mapping[str, Place], names: Sequence[str]) -> list[Place | None]:
+def lookup_splits[Place](stored: Mapping[str, Place], names: Sequence[str]) -> list[Place | None]:
     """The stored place of each photo.
 
     One that has moved, say into its animal's folder or a zip's top folder, is known by the longest ending that it

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NotRequired, TypeAlias, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from crabsight.data.labels import LabelledPhoto
 from crabsight.evaluation.average_precision import Ranking, mean_over_classes, rank, resampled_photos
 from crabsight.runtime.model_info import ModelInfo
 
-Predict: TypeAlias = Callable[[Photo, float], Detections]  # a photo and a minimum score
+type Predict = Callable[[Photo, float], Detections]  # a photo and a minimum score
 
 MIN_SCORE = 0.001  # AP needs the whole ranking
 
@@ -61,13 +61,13 @@ class Evaluation:
     threshold: float
 
     @classmethod
-    def run(cls, predict: Predict, info: ModelInfo, photos: Sequence[LabelledPhoto]) -> "Evaluation":
+    def run(cls, predict: Predict, info: ModelInfo, photos: Sequence[LabelledPhoto]) -> Evaluation:
         return cls.of(predict, photos, info.preprocess.decode_size, info.threshold)
 
     @classmethod
     def of(
         cls, predict: Predict, photos: Sequence[LabelledPhoto], decode_size: int, threshold: float = 0.5
-    ) -> "Evaluation":
+    ) -> Evaluation:
         decoded = prefetch_map(lambda photo: read_photo(photo.path, decode_size), photos)
         return cls(photos, [predict(photo, MIN_SCORE) for photo in decoded], threshold)
 

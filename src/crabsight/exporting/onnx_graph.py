@@ -35,7 +35,7 @@ def to_onnx(model: Model) -> list[onnx.ModelProto]:
     first, *others = network.cascade_stages
     return [
         _trace_network(first, preprocess.input_size, {} if preprocess.square else free_size),
-        *map(crop_graph, others, preprocess.crop_networks.values()),
+        *map(crop_graph, others, preprocess.crop_networks.values(), strict=True),
     ]
 
 

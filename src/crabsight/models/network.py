@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self
 
 import timm
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from crabsight.core.arrays import Array
 
-Stage: TypeAlias = Literal["proposer", "aligner"] | None  # of a cascade; None is the network itself
+type Stage = Literal["proposer", "aligner"] | None  # of a cascade; None is the network itself
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +38,8 @@ class Network(nn.Module):
     output_names: ClassVar[tuple[str, ...]] = ("scores", "offsets")
     mean: Tensor
     gain: Tensor
-    proposer: "Network | None"  # in a cascade: it sees the whole photo, and this network only the crops
-    aligner: "Network | None"  # in a cascade: it measures each tail again
+    proposer: Network | None  # in a cascade: it sees the whole photo, and this network only the crops
+    aligner: Network | None  # in a cascade: it measures each tail again
 
     def __init__(self, config: Any, mean: Sequence[float], deviation: Sequence[float]) -> None:
         super().__init__()
@@ -48,11 +48,11 @@ class Network(nn.Module):
         self.register_buffer("gain", 1 / (255 * torch.tensor(deviation).view(1, 3, 1, 1)))
 
     @property
-    def cascade_stages(self) -> "list[Network]":
+    def cascade_stages(self) -> list[Network]:
         """In the order in which they see a photo."""
         return [stage for stage in (self.proposer, self, self.aligner) if stage]
 
-    def stage(self, name: Stage) -> "Network":
+    def stage(self, name: Stage) -> Network:
         """A stage that trains alone is its own `name`."""
         return (name and getattr(self, name)) or self
 

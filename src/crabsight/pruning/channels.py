@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import torch
 import torch_pruning
@@ -14,7 +13,7 @@ from crabsight.core.errors import CrabsightError
 from crabsight.models.network import Network
 from crabsight.models.size import is_depthwise, keep_channels
 
-Measure: TypeAlias = Callable[[nn.Module], Tensor]  # a layer to a number for each of its weights
+type Measure = Callable[[nn.Module], Tensor]  # a layer to a number for each of its weights
 OUTPUTS, INPUTS = 0, 1  # axes of a kernel
 
 
@@ -34,7 +33,7 @@ class Channels:
         return sum(self.sizes)
 
     @classmethod
-    def of(cls, network: Network) -> "Channels":
+    def of(cls, network: Network) -> Channels:
         """Traced by DepGraph (Fang et al., 2023). The read-outs' own outputs are never pruned, nor are other stages."""
         others = {layer for stage in network.cascade_stages if stage is not network for layer in stage.modules()}
         names = {
@@ -57,13 +56,13 @@ class Channels:
                 sizes.append(len(group[0].idxs))
         return cls(sizes, {key: torch.where(ids < 0, sum(sizes), ids) for key, ids in slices.items()})
 
-    def without(self, kept: Tensor) -> "Channels":
+    def without(self, kept: Tensor) -> Channels:
         """The numbering of the network that `remove` gives."""
         numbers, masks = torch.cat([kept.cumsum(0) - 1, kept.sum()[None]]), self._masks(kept)
         sizes = [int(group.sum()) for group in kept.split(self.sizes)]
         return Channels(sizes, {key: numbers[ids[masks[key]]] for key, ids in self.slices.items()})
 
-    def to(self, device: torch.device) -> "Channels":
+    def to(self, device: torch.device) -> Channels:
         return Channels(self.sizes, {key: ids.to(device) for key, ids in self.slices.items()})
 
     def totals(self, network: Network, measure: Measure) -> Tensor:
@@ -103,7 +102,7 @@ class Channels:
 def _exactly(network: Network) -> Iterator[None]:
     try:
         yield
-    except (AssertionError, RuntimeError, IndexError):
+    except AssertionError, RuntimeError, IndexError:
         raise CrabsightError(
             f"The backbone {network.config.backbone} has layers that cannot be pruned exactly. Train with the "
             "default backbone or a ResNet."

@@ -16,7 +16,7 @@ _SMALLEST_SHARE = 0.25  # of a group; without a floor, ranking across groups can
 _ROUNDS = 3
 _SIDE = 64  # the share of each layer's cost does not depend on the size of the image
 
-Scorer = Callable[[Channels, Network], Tensor]
+type Scorer = Callable[[Channels, Network], Tensor]
 
 
 def cut(network: Network, ratio: float, score: Scorer, *, uniform: bool = False) -> Network:

@@ -84,7 +84,7 @@ class RunFolder:
         try:
             stored = json.loads(self.description.read_bytes())
             refuse_newer(stored["format_version"], FORMAT_VERSION, self.path)
-        except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        except OSError, ValueError, KeyError, TypeError, RecursionError:
             raise CrabsightError(
                 tr("{path}: no readable run.json. Give a folder of `crabsight train`.", path=self.path)
             ) from None

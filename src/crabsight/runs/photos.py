@@ -30,7 +30,7 @@ class RunPhotos:
     @classmethod
     def of_run(
         cls, run: RunFolder, info: ModelInfo, data: PathLike | Sequence[PathLike] | None, images: PathLike | None
-    ) -> "RunPhotos":
+    ) -> RunPhotos:
         """Split as that run split them. `data` and `images` find photos that have moved."""
         stored = run.read()
         reading = Reading(images or (None if data else stored["images"]), stored["encoding"])

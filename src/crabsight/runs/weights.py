@@ -42,13 +42,13 @@ class Model:
         write_tensors(path, self.network.state_dict(), {METADATA_KEY: self.info.to_json(), "network": layers})
 
     @classmethod
-    def load(cls, path: Path) -> "Model":
+    def load(cls, path: Path) -> Model:
         tensors, metadata = read_tensors(path)
         info = ModelInfo.from_json(metadata.get(METADATA_KEY), path)
         try:
             network = build_described(json.loads(metadata["network"]))
             network.load_state_dict(tensors)
-        except (KeyError, TypeError, ValueError, RuntimeError, AttributeError, IndexError):
+        except KeyError, TypeError, ValueError, RuntimeError, AttributeError, IndexError:
             raise CrabsightError(
                 tr("{path}: not layers that this crabsight knows. Copy it again, or upgrade.", path=path)
             ) from None

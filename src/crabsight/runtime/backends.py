@@ -6,7 +6,7 @@ import platform
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +91,7 @@ class OnnxRuntime:
         return self.session.run(None, {INPUT_NAME: images})
 
 
-Backend: TypeAlias = OpenVino | OnnxRuntime
+type Backend = OpenVino | OnnxRuntime
 BACKENDS: dict[str, type[Backend]] = {"openvino": OpenVino, "onnxruntime": OnnxRuntime}
 IS_X86 = platform.machine().lower() in {"x86_64", "amd64"}
 

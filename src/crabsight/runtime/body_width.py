@@ -1,7 +1,6 @@
 """A body's width, which unlike its box does not depend on how the crab lies."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from crabsight.core.geometry import centres, rotation, sides
 
 # From a box and (n, 2, 2) turns, the (n, 4) boxes of its body in the picture after each turn about the box's middle,
 # measured from there.
-TurnedBoxes: TypeAlias = Callable[[Array, Array], Array]
+type TurnedBoxes = Callable[[Array, Array], Array]
 
 _SEARCHING, _MEASURING = np.array([0, 30, 60]), np.array([0, 90, 180, 270])  # degrees
 

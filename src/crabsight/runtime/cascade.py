@@ -35,7 +35,7 @@ class _Readings:
     scores: Array  # (n, m)
     shares: Array  # (n, body classes)
 
-    def update(self, rows: Array, other: "_Readings") -> None:
+    def update(self, rows: Array, other: _Readings) -> None:
         self.shapes[rows], self.scores[rows], self.shares[rows] = other.shapes, other.scores, other.shares
 
 

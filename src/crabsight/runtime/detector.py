@@ -47,7 +47,7 @@ class Detector:
         return "dinov2" in str(self.info.trained_on.get("backbone")) or self.info.taught is not None
 
     @classmethod
-    def of(cls, model: "Detector | PathLike | None", default: str = "bundled") -> "Detector":
+    def of(cls, model: Detector | PathLike | None, default: str = "bundled") -> Detector:
         return model if isinstance(model, Detector) else cls(default if model is None else model)
 
     def __call__(self, image: ImageLike | Photo, min_score: float | None = None) -> Detections:

@@ -184,7 +184,7 @@ class ModelInfo:
         return json.dumps({"format_version": FORMAT_VERSION, **stored})
 
     @classmethod
-    def from_json(cls, text: str | None, path: Path) -> "ModelInfo":
+    def from_json(cls, text: str | None, path: Path) -> ModelInfo:
         if text is None:
             raise CrabsightError(
                 tr("{path}: not a crabsight model. Use the model.onnx that `crabsight train` wrote.", path=path)
@@ -212,7 +212,7 @@ class ModelInfo:
             return cls(
                 classes, preprocess, **stored | {"postprocess": PostprocessConfig(**stored.get("postprocess", {}))}
             )
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             raise CrabsightError(
                 tr("{path}: its metadata is damaged. Copy or export the model again.", path=path)
             ) from None

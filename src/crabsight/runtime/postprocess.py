@@ -6,7 +6,6 @@ With one crab in a frame the arrays are tiny, so time here goes by the number of
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
 
 import cv2
 import numpy as np
@@ -15,10 +14,9 @@ from crabsight.core.arrays import Array
 from crabsight.runtime.model_info import PostprocessConfig
 
 # A network: (batch, height, width, 3) pixels to the outputs of docs/model-file.md, scores and offsets first.
-Infer: TypeAlias = Callable[[Array], Sequence[Array]]
-Merged: TypeAlias = tuple[list[float], float, list[float]]  # a shape, its score, and each class's share of that
+type Infer = Callable[[Array], Sequence[Array]]
+type Merged = tuple[list[float], float, list[float]]  # a shape, its score, and each class's share of that
 
-_Number = TypeVar("_Number", float, Array)
 
 ANY_BODY = -1
 CROPS_A_BATCH = 16  # more would only spill out of the cache
@@ -36,7 +34,7 @@ class Candidate:
     uncertain: bool = False
 
 
-def named_score(score: _Number, share: _Number) -> _Number:
+def named_score[Number: (float, Array)](score: Number, share: Number) -> Number:
     """A body's score, given its class's `share` of the vote. A crab of doubtful sex is still a crab."""
     return score * share**0.5
 

@@ -32,7 +32,7 @@ class ViewPlan:
 
     @staticmethod
     @lru_cache(maxsize=16)
-    def of(width: int, height: int, preprocess: PreprocessConfig) -> "ViewPlan":
+    def of(width: int, height: int, preprocess: PreprocessConfig) -> ViewPlan:
         size, scale = preprocess.input_size, preprocess.photo_size / max(width, height)
         scaled = max(1, round(width * scale)), max(1, round(height * scale))
         step = size - 2 * (preprocess.tiling.margin if preprocess.tiling else 0)

@@ -36,7 +36,7 @@ from crabsight.training.input_size import choose_preprocess
 from crabsight.training.settings import Settings
 from crabsight.training.train import open_loop, train_weights
 
-Task = tuple[Arm, int]  # with its seed
+type Task = tuple[Arm, int]  # with its seed
 
 
 def result_file(study: StudyFolder, arm: Arm, seed: int, *, leaked: bool = False) -> Path:

@@ -24,10 +24,10 @@ class Arm:
         return "_".join(str(word) for word in words if word)
 
     @property
-    def dense(self) -> "Arm":
+    def dense(self) -> Arm:
         return Arm(self.model, self.switches, self.backbone)
 
-    def having(self, **switches: str) -> "Arm":
+    def having(self, **switches: str) -> Arm:
         return replace(self, switches=tuple(sorted((dict(self.switches) | switches).items())))
 
 

@@ -58,7 +58,7 @@ class StudyFolder:
     @classmethod
     def open(
         cls, path: Path, data: PathLike | Sequence[PathLike], reading: Reading, settings: StudySettings
-    ) -> "StudyFolder":
+    ) -> StudyFolder:
         """The data's own splits are kept. Without a test split, a fifth of the animals become one."""
         checked = load_checked(data, reading).only(settings.classes)
         photos = checked.photos
@@ -99,7 +99,7 @@ class StudyFolder:
         try:
             stored = json.loads(file.read_bytes())
             refuse_newer(stored["format_version"], FORMAT_VERSION, self.path)
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise CrabsightError(f"{file}: cannot be read. Choose another --out.") from None
         if changed := [name.replace("_", " ") for name, value in wanted.items() if stored.get(name) != value]:
             raise CrabsightError(

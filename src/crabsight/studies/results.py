@@ -30,10 +30,10 @@ class StudyResult:
         write_file(path, json.dumps(asdict(self)))
 
     @classmethod
-    def load(cls, path: Path) -> "StudyResult":
+    def load(cls, path: Path) -> StudyResult:
         return cls(**json.loads(path.read_bytes()))
 
-    def sized(self, parameters: int, gflops: float | None) -> "StudyResult":
+    def sized(self, parameters: int, gflops: float | None) -> StudyResult:
         size = {"Parameters": parameters, "MB": 2 * parameters / 2**20}  # in float16, as the paper gives it
         return replace(self, figures=self.figures | size | ({"GFLOPs": gflops} if gflops else {}))
 

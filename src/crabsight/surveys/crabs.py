@@ -62,7 +62,7 @@ class CrabCrop:
     zoom: float  # from the full-size photo
 
     @classmethod
-    def of(cls, photo: Photo, box: Array) -> "CrabCrop":
+    def of(cls, photo: Photo, box: Array) -> CrabCrop:
         box = box * np.tile(photo.reduction, 2)
         pixels, zoom, origin = roi_crop(photo.pixels, box.tolist(), CROP)
         return cls(pixels, (box - np.tile(origin, 2)) * zoom, zoom * photo.reduction[0])

@@ -51,7 +51,7 @@ def read_survey(folder: Path) -> Survey:
         survey = json.loads((folder / SURVEY_FILE).read_bytes())
         refuse_newer(survey["format_version"], FORMAT_VERSION, folder)
         return _from_version_1(survey) if survey["format_version"] == 1 else survey
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+    except OSError, ValueError, KeyError, TypeError, RecursionError:
         raise CrabsightError(
             tr("{folder}: no readable {survey_file}. Run the survey again.", folder=folder, survey_file=SURVEY_FILE)
         ) from None

@@ -6,7 +6,6 @@ precocious crabs in each stratum, and the batch's share is drawn about their sum
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +15,7 @@ FEWEST_CHECKED = 10  # crabs, for a hand check to count
 _DRAWS = 8000
 _GROWTHS = (1.25, 1.5, 2, 3, 4, 6, 10, 20)  # that are tried, in times the present numbers
 
-Share: TypeAlias = dict[str, float]  # percent, low and high
+type Share = dict[str, float]  # percent, low and high
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Stratum:
     known_precocious: int = 0  # and by any judgement of a person's, which bounds the count but is no sample
     known_normal: int = 0
 
-    def scaled(self, crabs: float, checks: float) -> "Stratum":
+    def scaled(self, crabs: float, checks: float) -> Stratum:
         """As it may be with that many times the crabs, and the checks."""
         total, checked = round(self.crabs * crabs), min(round(self.checked * checks), round(self.crabs * crabs))
         precocious = round(self.checked_precocious * checked / max(self.checked, 1))

@@ -52,7 +52,7 @@ class HeadFitter:
                 for dual, view, spread in zip(fit.duals, self._centred, self._spreads, strict=True)
             ]
             parts[self._sparse_view] = parts[self._sparse_view] + fit.sparse
-            rows.append(np.concatenate([*parts, [fit.bias - sum(map(np.dot, parts, self._means))]]))
+            rows.append(np.concatenate([*parts, [fit.bias - sum(map(np.dot, parts, self._means, strict=True))]]))
         return np.array(rows, "<f4"), np.array([fit.view_weights for fit in fits])
 
     def cross_validated(self, share: float = 1) -> Array:
@@ -123,7 +123,7 @@ def _centroid_rule(features: Array, signs: Array) -> tuple[Array, float]:
     gap, variance = first.mean(axis=0) - second.mean(axis=0), first.var(axis=0) + second.var(axis=0)
     spread = np.sqrt(variance + np.median(variance) / 2 + 1e-12)  # so that no steady feature leads by chance
     direction = (gap / spread) ** 3 / spread
-    direction *= 2 / max(direction @ gap, 1e-12)
+    direction *= 2 / max(float(direction @ gap), 1e-12)
     return direction, float(1 - first.mean(axis=0) @ direction)
 
 

@@ -33,7 +33,7 @@ def refuse_to_overwrite(path: Path) -> None:
     """Anything but a taught model, which teaching again replaces."""
     try:
         is_taught = not path.exists() or (path.is_file() and BaseModelFile(path).info.taught)
-    except (CrabsightError, IndexError):
+    except CrabsightError, IndexError:
         is_taught = False
     if not is_taught:
         raise CrabsightError(

@@ -30,7 +30,7 @@ class Budget:
     a_photo: float = 0  # seconds
 
     @classmethod
-    def of(cls, model: Model, photos: RunPhotos, seconds: float | None, started: float, exports: int = 1) -> "Budget":
+    def of(cls, model: Model, photos: RunPhotos, seconds: float | None, started: float, exports: int = 1) -> Budget:
         """Judged by timing a few photos on this computer."""
         whole = cls(photos.validation, spread(photos.training, CALIBRATION_PHOTOS))
         if seconds is None:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import write_file
@@ -63,14 +63,14 @@ class Job:
         try:
             stored = json.loads((self.folder / "job.json").read_bytes())
             is_newer = stored["format_version"] > FORMAT_VERSION
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             raise RefusalError.missing() from None
         if is_newer:
             raise RefusalError(409, tr("A newer crabsight made that. Upgrade crabsight."))
         return stored
 
 
-Work: TypeAlias = Callable[[Job, Running], dict[str, Any]]  # returns what to add to the job's description
+type Work = Callable[[Job, Running], dict[str, Any]]  # returns what to add to the job's description
 
 
 class Jobs:

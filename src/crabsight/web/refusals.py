@@ -16,11 +16,11 @@ _SENTENCE_END = re.compile(r"(?<=\. )|(?<=\u3002)")
 
 class RefusalError(HTTPException):
     @classmethod
-    def missing(cls) -> "RefusalError":
+    def missing(cls) -> RefusalError:
         return cls(404, tr("That no longer exists. Reload the page."))
 
     @classmethod
-    def too_large(cls, name: str, megabytes: int) -> "RefusalError":
+    def too_large(cls, name: str, megabytes: int) -> RefusalError:
         return cls(413, tr("{name} is over {megabytes} MB. Send a smaller copy.", name=name, megabytes=megabytes))
 
 

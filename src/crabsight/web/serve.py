@@ -61,7 +61,7 @@ def serve(
         return
     try:
         listener = listen(host, port)
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         raise CrabsightError(
             tr(
                 "Cannot listen on {host}:{port}. Choose another --port, and a --host of this computer.",

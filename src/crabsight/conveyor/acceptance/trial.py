@@ -44,7 +44,7 @@ class Sighted:
     origin: Array
 
     @classmethod
-    def of(cls, source: str, frame: Frame, box: Array) -> "Sighted":
+    def of(cls, source: str, frame: Frame, box: Array) -> Sighted:
         patch, zoom, origin = roi_crop(frame.pixels, box.tolist(), _PATCH)
         return cls(source, frame.seconds, box, patch, zoom, np.array(origin))
 

@@ -40,7 +40,7 @@ class Gateway:
         for name, protocol in self._protocols.items():
             try:
                 ports[name] = await protocol.start()
-            except (OSError, RuntimeError, UnicodeError):
+            except OSError, RuntimeError, UnicodeError:
                 tell({"refused": name})
                 return
         tell({"ports": {name: port for name, port in ports.items() if port}})

@@ -14,7 +14,7 @@ from crabsight.core.errors import CrabsightError
 
 
 class GatewayClient:
-    def __init__(self, process: "subprocess.Popen[bytes]", on_trigger: Callable[[], None]) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], on_trigger: Callable[[], None]) -> None:
         self._process, self._on_trigger = process, on_trigger
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._to, self._from = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)

@@ -58,7 +58,7 @@ def simulate_plc(
                         time.perf_counter() + trigger_every,
                     )
                     client.write_register(registers.TRIGGER, trigger)
-            except (ModbusException, OSError, IndexError):
+            except ModbusException, OSError, IndexError:
                 now = "not answering"
                 client.close()
             if now != state:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable
 from numbers import Real
-from typing import TypeAlias
 
 from crabsight.conveyor.sources.clock import CameraClock
 from crabsight.conveyor.sources.interface import Frame, Frames, SourceOptions, unless_black
@@ -11,7 +10,7 @@ from crabsight.core.errors import CrabsightError
 from crabsight.core.photos import ImageLike, as_photo
 
 # A picture, or (seconds, picture), or (seconds, picture, encoder count).
-Supplied: TypeAlias = ImageLike | tuple[float, ImageLike] | tuple[float, ImageLike, int]
+type Supplied = ImageLike | tuple[float, ImageLike] | tuple[float, ImageLike, int]
 
 _FASTEST_UNTIMED = 30  # frames a second: those that come faster were recorded
 

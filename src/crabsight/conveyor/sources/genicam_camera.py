@@ -183,7 +183,7 @@ def _set(nodes: Any, feature: str, value: object) -> str | None:
     node = getattr(nodes, feature)
     try:
         node.value = value
-    except (genapi.InvalidArgumentException, genapi.OutOfRangeException, genapi.AccessException):
+    except genapi.InvalidArgumentException, genapi.OutOfRangeException, genapi.AccessException:
         allowed = ", ".join(node.symbolics) if hasattr(node, "symbolics") else f"{node.min:g} to {node.max:g}"
         return f"the camera refuses {value}. Its {feature} may be {allowed}"
     return None

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 from crabsight.core.arrays import Pixels
 from crabsight.core.i18n import tr
@@ -37,7 +37,7 @@ class Ready:
     """All is well, although no frame has come."""
 
 
-Frames: TypeAlias = Generator[Frame | Fault | Ready | None, None, None]
+type Frames = Generator[Frame | Fault | Ready | None]
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def read_coco(file: LabelFile) -> list[RawAnnotation]:
     return list(annotations_by_id.values())
 
 
-def _listed(document: dict[str, Any], key: str) -> "enumerate[Any]":
+def _listed(document: dict[str, Any], key: str) -> enumerate[Any]:
     if not isinstance(document.get(key), list):
         raise MalformedError(tr("the list {key!r} is missing", key=key))
     return enumerate(document[key], 1)

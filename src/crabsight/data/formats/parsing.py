@@ -21,7 +21,7 @@ def parse_json(text: str) -> Any:
         raise MalformedError(
             tr("line {line}, column {column}: not valid JSON", line=error.lineno, column=error.colno)
         ) from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise MalformedError(_TOO_DEEP) from None
 
 

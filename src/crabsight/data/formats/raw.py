@@ -76,7 +76,7 @@ def at(place: str) -> Iterator[None]:
         raise MalformedError(at_place(place, error)) from None
     except KeyError as error:
         raise MalformedError(tr("{place}: {key} is missing", place=place, key=error)) from None
-    except (TypeError, ValueError, AttributeError, IndexError, OverflowError):
+    except TypeError, ValueError, AttributeError, IndexError, OverflowError:
         raise MalformedError(tr("{place}: a value has the wrong type or length", place=place)) from None
 
 
@@ -84,7 +84,7 @@ def number(value: Any) -> float:
     try:
         if math.isfinite(parsed := float(value)) and abs(parsed) < 1e9:
             return parsed
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise MalformedError(tr("{value!r} is not a usable number", value=str(value)[:40]))
 

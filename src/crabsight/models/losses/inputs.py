@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -47,4 +46,4 @@ def cross_entropy(scores: Tensor, wanted: Tensor) -> Tensor:
     return -wanted * torch.log(scores + 1e-9) - (1 - wanted) * torch.log(1 - scores + 1e-7)
 
 
-Loss: TypeAlias = Callable[[LossInputs, Tensor, Tensor], dict[str, Tensor]]  # of a network's logits and offsets
+type Loss = Callable[[LossInputs, Tensor, Tensor], dict[str, Tensor]]  # of a network's logits and offsets

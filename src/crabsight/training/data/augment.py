@@ -50,11 +50,11 @@ class Targets:
     ignored: Array  # (n,) bool: too little shows to call it either an object or background
 
     @classmethod
-    def joined(cls, parts: Sequence["Targets"]) -> "Targets":
+    def joined(cls, parts: Sequence[Targets]) -> Targets:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     @classmethod
-    def stacked(cls, canvases: Sequence["Targets"]) -> "Targets":
+    def stacked(cls, canvases: Sequence[Targets]) -> Targets:
         most = max(1, *(len(targets.classes) for targets in canvases))
         batch = {}
         for name, first in vars(canvases[0]).items():

@@ -47,7 +47,7 @@ class Sample:
     weight: float = 1  # how often each of its objects is drawn, against those of other photos
     hard_negatives: Array = field(default_factory=lambda: np.empty((0, 4)))  # boxes that a model took for bodies
 
-    def only(self, rows: Array) -> "Sample":
+    def only(self, rows: Array) -> Sample:
         columns = ("classes", "is_part", "outlines", "guessed", "points")
         return replace(self, parent=np.full(len(rows), -1), **{name: getattr(self, name)[rows] for name in columns})
 
