@@ -16,6 +16,10 @@ def test_accuracy_on_other_animals_has_not_fallen(real_data, model, tail, body):
     assert summary["points"]["hinge_percent"]["median"] < 3
 
 
+def test_spsd_finds_the_tails_of_other_animals(real_data):
+    assert crabsight.evaluate("spsd", real_data / "greencrab/test")["classes"]["tail"]["AP50"] > 95
+
+
 def test_few_photos_of_fish_show_a_crab(real_data, detector):
     photos = sorted((real_data / "aquarium/test").rglob("*.jpg"))
     assert sum(len(detector(photo)) > 0 for photo in photos) <= 4 < len(photos)

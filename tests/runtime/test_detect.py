@@ -149,7 +149,7 @@ def traced_without_network(script, home):
     """The network calls that `script` attempts, in a namespace where none can succeed."""
     isolate = ["unshare", "--map-root-user", "--net"]
     if not (shutil.which("strace") and shutil.which("unshare")) or subprocess.call([*isolate, "true"]):
-        pytest.skip("needs strace, and Linux network namespaces")
+        pytest.skip("needs strace and network namespaces, which Wine lacks too")
     trace = home / "trace"
     tracing = ["strace", "-f", "-qq", "-o", trace, "-e", "trace=connect,sendto,sendmsg,sendmmsg"]
     environment = {"PATH": os.environ["PATH"], "HOME": str(home)}  # without CI, which silences OpenVINO by itself

@@ -17,11 +17,12 @@ from crabsight.data.formats.yolo import write_yolo
 from crabsight.data.labels import keep_classes
 from crabsight.exporting.onnx_graph import to_onnx, write_model
 from crabsight.models.families import build
-from crabsight.models.size import widths
+from crabsight.models.size import deployed_parameters, widths
 from crabsight.runs.folder import RunFolder
 from crabsight.runs.photos import RunPhotos
 from crabsight.runs.weights import WEIGHTS_NAME, Model, read_tensors
 from crabsight.runtime.backends import BACKENDS
+from crabsight.runtime.model_info import SHIPPED_RUNS
 from crabsight.training import loop
 from crabsight.training.initialise import initial_model
 from crabsight.training.settings import Settings
@@ -78,6 +79,12 @@ def test_a_resumed_run_equals_an_unbroken_one(run, drawn_folder, tmp_path, monke
     assert all(torch.equal(resumed[name], tensor) for name, tensor in unbroken.items())
 
 
+def test_the_shipped_spsd_is_fine_tuned_at_its_pruned_size(drawn_folder, tmp_path):
+    crabsight.train(drawn_folder, tmp_path, model="spsd", start="spsd", classes="tail", steps=2)
+    shipped, tuned = (Model.load(folder / WEIGHTS_NAME).network for folder in (SHIPPED_RUNS["spsd"], tmp_path))
+    assert deployed_parameters(tuned) == deployed_parameters(shipped) < 1_700_000
+
+
 def test_a_run_from_the_first_releases_bundled_network_resumes(drawn_folder, bundled, tmp_path, monkeypatch):
     def stop(progress):
         if progress.step == 2:
@@ -86,7 +93,7 @@ def test_a_run_from_the_first_releases_bundled_network_resumes(drawn_folder, bun
     whole = build(replace(bundled.network.config, width=64, cascade=False, aligns=False))
     Model(whole, bundled.info).save(tmp_path / "old" / WEIGHTS_NAME)
     with monkeypatch.context() as patch:
-        patch.setattr("crabsight.training.settings.BUNDLED_FOLDER", tmp_path / "old")
+        patch.setitem(SHIPPED_RUNS, "bundled", tmp_path / "old")
         patch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
         with pytest.raises(KeyboardInterrupt):
             crabsight.train(drawn_folder, tmp_path / "run", steps=3, on_progress=stop)
