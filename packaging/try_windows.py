@@ -124,8 +124,8 @@ def accuracy(download: Download) -> None:
 
 
 def training(download: Download) -> None:
-    write_scenes(download.work / "照 片", [1, 2] * 8, seed=3, width=640, height=480)
-    download.run("train", "照 片", "--out", "训 练", "--steps", 20)
+    write_scenes(download.work / "照 片", [2, 3] * 30, seed=3, width=640, height=480)
+    download.run("train", "照 片", "--out", "训 练", "--steps", 60)
     download.run("export", "训 练", "--out", "整 数.onnx", "--precision", "int8")
     assert crabsight.Detector(download.work / "整 数.onnx").info.precision == "int8"
 
