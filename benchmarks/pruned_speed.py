@@ -29,16 +29,19 @@ def main() -> None:
     arguments = parser.parse_args()
     pruned, frames = Model.load(arguments.run / WEIGHTS_NAME), frames_with_tails(arguments.photos)
     tiny = Model(build(replace(MODELS["yolov7-tiny"], implicit=False)).eval(), pruned.info)
-    views = [whole_views(frame, pruned.info.preprocess)[0][0] for frame in frames]
-    detector = crabsight.Detector(arguments.run / "model.onnx")
-    eager = torch.inference_mode()(lambda view: tiny.network(torch.as_tensor(view[None])))
+    views = [whole_views(frame, pruned.info.preprocess)[0][0][None] for frame in frames]
+    detector, photos = (
+        crabsight.Detector(arguments.run / "model.onnx"),
+        crabsight.read_dataset(arguments.photos).photos[:4],
+    )
+    eager = torch.inference_mode()(lambda view: tiny.network(torch.as_tensor(view)))
     timers = {
         "YOLOv7-tiny, eager float32, network alone": partial(time_calls, eager, views),
         f"Pruned SPSD, {detector.info.precision}, whole call": partial(time_calls, detector, frames),
     }
     for precision in ("float32", "int8"):
         for name, model in (("YOLOv7-tiny", tiny), ("Pruned SPSD", pruned)):
-            network = trial_detector(model, precision, views).network
+            network = trial_detector(model, precision, photos).networks[0]
             timers[f"{name}, {precision}, network alone"] = partial(time_calls, network, views)
     rounds = [[np.median(timer(0.3)) for timer in timers.values()] for _ in range(4)]
     medians = np.median(rounds, axis=0)

@@ -1,6 +1,6 @@
 """Whole labelled photos, unscaled and side by side on a grey belt, through `crabsight line`.
 
-usage: python benchmarks/real_belt.py PHOTOS WORK_FOLDER [--without NAME] [--model FILE] [--target box-centre]
+usage: python benchmarks/real_belt.py PHOTOS WORK_FOLDER [--model FILE] [--target box-centre]
 """
 
 import argparse
@@ -39,11 +39,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("photos", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--without", nargs="*", default=[])
     parser.add_argument("--model")
     parser.add_argument("--target")
     arguments = parser.parse_args()
-    photos = [photo for photo in read_dataset(arguments.photos).photos if photo.path.stem not in arguments.without]
+    photos = read_dataset(arguments.photos).photos
     video, calibration = arguments.work / f"{arguments.photos.name}-belt.mp4", arguments.work / "flat.json"
     if not video.exists():
         write_video(video, frames(photos), 25)
