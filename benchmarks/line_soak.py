@@ -29,7 +29,9 @@ from crabsight.core.photos import encode_jpeg
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from peers import broker, crabsight_process, free_port, rtsp_camera
 
-SIZE, FPS, CRABS = (480, 270), 150, 8
+SIZE, FPS = (480, 270), 150
+CRABS = 64  # more than a line knows by their looks: it would take a shorter loop for a belt that jogs back
+LANE_STEP, NEIGHBOURS = 25, 7  # each crab has a lane of its own, well apart from those of so many before it
 UP, DOWN = 35, 5  # seconds between kills, and until the restart
 FAULTS = {"camera": "no picture", "broker": "broker cannot be reached", "plc": "PLC is not polling"}
 
@@ -50,8 +52,8 @@ def main() -> None:
     work.mkdir(parents=True)
     belt = Belt(jogging, hand=True)
     undersides = [photo for photo in single_crabs(arguments.photos) if "tail" in photo.truth.labels]
-    crabs, places = load(belt, undersides, CRABS, rng)
-    places[:, 1] = np.linspace(110, 430, CRABS)
+    crabs, places = load(belt, 2 * undersides, CRABS, rng)  # each at an angle of its own
+    places[:, 1] = np.linspace(110, 430, CRABS)[np.arange(CRABS) * LANE_STEP % CRABS]
     for frame in frames(belt, crabs, places, rng):
         small = cv2.resize(frame.pixels, SIZE, interpolation=cv2.INTER_AREA)
         write_file(work / f"frames/{frame.index}.jpg", encode_jpeg(small))
@@ -106,7 +108,7 @@ def main() -> None:
         and later["frame"] - earlier["frame"] < loop_frames / 2
         and later["clock"] - earlier["clock"] < DOWN / 2
         for at, later in enumerate(picks)
-        for earlier in picks[max(0, at - CRABS) : at]
+        for earlier in picks[max(0, at - NEIGHBOURS) : at]
     )
     oldest = max(result["age_ms"] for result in read if result["status"] == "pick")
     print(f"{len(picks)} picks, {repeats} of them of a crab just picked; counts {status['counts']}")
