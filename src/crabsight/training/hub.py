@@ -26,7 +26,8 @@ def download(backbone: str) -> Path:
 
     def knock() -> None:
         try:
-            answer.set_result(huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repository, file)))
+            url = huggingface_hub.hf_hub_url(repository, file)
+            answer.set_result(huggingface_hub.get_hf_file_metadata(url, timeout=_HUB_PATIENCE))
         except Exception as error:
             answer.set_exception(error)
 
