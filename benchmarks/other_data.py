@@ -30,8 +30,9 @@ def main() -> None:
         times = in_turns({"edge": partial(time_calls, detector, frames, 0.4), "peer": peer.timer(setting, frames)})
     print(f"edge: {detector.info.preprocess.describe()}; {detector.info.precision}")
     for name, evaluation in evaluations.items():
-        figures = evaluation.summary()["all"]
-        print(f"{name}   AP50 {figures['AP50']:.1f}   AP {figures['AP']:.1f}   {np.median(times[name]):.2f} ms")
+        figures, by_class = (summary := evaluation.summary())["all"], summary["classes"]
+        print(f"{name}   AP50 {figures['AP50']:.1f}   AP {figures['AP']:.1f}   {np.mean(times[name]):.2f} ms")
+        print("   ", ", ".join(f"{label} {own['AP']:.1f}" for label, own in by_class.items()))
 
 
 if __name__ == "__main__":

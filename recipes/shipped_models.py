@@ -28,7 +28,7 @@ from crabsight.exporting.onnx_graph import to_onnx, write_model
 from crabsight.runs.weights import WEIGHTS_NAME, Model
 from crabsight.runtime.model_info import (
     BUNDLED_FOLDER,
-    MIN_PROPOSAL_SCORE,
+    CASCADE_POSTPROCESS,
     SHIPPED_MODELS,
     SHIPPED_RUNS,
     ModelInfo,
@@ -47,7 +47,7 @@ BUNDLED = {
     "preprocess": replace(
         bundled_model.PREPROCESS, input_size=208, alignment=ALIGNMENT
     ),  # at 192, bodies of 1/12 score too faintly
-    "postprocess": PostprocessConfig(min_roi_score=MIN_PROPOSAL_SCORE),
+    "postprocess": CASCADE_POSTPROCESS,
 }
 GENERAL = {
     "threshold": 0.55,

@@ -1,6 +1,8 @@
 """Train an Ultralytics model for some minutes on the CPU. Runs in the peer's environment.
 
 usage: PEER_PYTHON benchmarks/peer/train.py DATA_YAML WORK [--minutes 30] [--upside-down] [--coco WEIGHTS_NPZ]
+
+Labels must be plain boxes: Ultralytics takes a row with key points for a polygon.
 """
 
 import argparse

@@ -16,7 +16,6 @@ from crabsight.core.i18n import joined, tr
 
 FORMAT_VERSION = 4
 MAX_DETECTIONS = 1000  # in one photo
-MIN_PROPOSAL_SCORE = 0.18  # in a new cascade: at 0.1 a plain photo gets ten crops, and at 0.25 small crabs get none
 METADATA_KEY = "crabsight"
 # Each holds a further ONNX graph of a cascade, in base64.
 READER, ALIGNER, VERIFIER = "crabsight.roi_network", "crabsight.aligner", "crabsight.verifier"
@@ -138,6 +137,11 @@ class PostprocessConfig:
     glance_part_side: float = 12
     glance_score: float = 0.6
     glance_side: float = 24
+
+
+# For a new cascade. At a score of 0.1 a plain photo gets ten crops, and at 0.25 small crabs get none. Proposals of a
+# small crab scatter, so at the default IoU each would get two crops.
+CASCADE_POSTPROCESS = PostprocessConfig(min_roi_score=0.18, nms_iou=0.3)
 
 
 @dataclass(frozen=True)

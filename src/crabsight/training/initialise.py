@@ -19,7 +19,7 @@ from crabsight.models.network import Config, Network
 from crabsight.models.proposer import BACKBONE as PROPOSER_BACKBONE
 from crabsight.models.size import set_widths, widths
 from crabsight.runs.weights import WEIGHTS_NAME, Model
-from crabsight.runtime.model_info import BUNDLED_FOLDER, MIN_PROPOSAL_SCORE, ModelInfo, PostprocessConfig
+from crabsight.runtime.model_info import BUNDLED_FOLDER, CASCADE_POSTPROCESS, ModelInfo, PostprocessConfig
 from crabsight.training.hub import imagenet_weights
 from crabsight.training.input_size import ALIGNMENT, choose_body_roi, choose_preprocess
 from crabsight.training.settings import Settings
@@ -41,7 +41,7 @@ def initial_model(
         preprocess = choose_preprocess(photos, classes, recipe.input_size, body_roi=roi)
         if not roi and earlier and "pruned" in earlier.info.trained_on:  # a new level would not fit its narrowed layers
             preprocess = replace(preprocess, strides=config.strides)
-        postprocess = PostprocessConfig(min_roi_score=MIN_PROPOSAL_SCORE) if roi else PostprocessConfig()
+        postprocess = CASCADE_POSTPROCESS if roi else PostprocessConfig()
         tails = _whole_tails(photos, classes)
         if aligns := bool(roi and tails and (config.aligns if stored is None else stored.get("aligns"))):
             preprocess = replace(preprocess, alignment=ALIGNMENT)
