@@ -143,6 +143,7 @@ def test_a_triggered_line_answers_every_trigger_while_clients_flood_it(calibrati
 
     options = ("--calibration", calibration, "--triggered", "--modbus-port", modbus, "--tcp-port", tcp)
     with crabsight_process("line", folder, *options, port=tcp, log=tmp_path / "log") as line, plc_at(modbus) as plc:
+        read(plc)  # connect now, because the flood may take every free connection
         floods = [(modbus, np.random.default_rng(0).bytes(4096)), (tcp, b"STATUS\n" * 500), (tcp, b"x" * 4096)]
         for thread in floods:
             threading.Thread(target=flood, args=thread, daemon=True).start()
