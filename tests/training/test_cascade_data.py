@@ -57,6 +57,21 @@ def test_there_is_no_cascade_unless_all_is_a_body_or_lies_on_one(rows):
     assert choose_body_roi(photos, infer_classes(photos), (0.5, 1.4), (16,)) is None
 
 
+@pytest.mark.parametrize(
+    ("bodies", "has_tail", "shows_claws"),
+    [
+        (("normal_male", "precocious_male"), True, True),
+        (("female", "male"), False, True),
+        (("female", "male"), True, False),
+        (("male", "male"), False, False),
+    ],
+)
+def test_a_crop_takes_in_the_claws_where_they_may_tell_the_class(bodies, has_tail, shows_claws):
+    rows = [(bodies[0], CRABS[0][1]), *[CRABS[1]] * has_tail, (bodies[1], CRABS[2][1])]
+    photos = [labelled("a", *rows, size=(600, 600))]
+    assert (choose_body_roi(photos, infer_classes(photos), (0.5, 1.4), (16,)).context > 2) == shows_claws
+
+
 def test_crops_keep_sizes_apart_when_scale_is_a_cue():
     photos = [labelled("a", ("female", [0, 0, 20, 20]), ("male", [50, 50, 90, 90]))]
     roi = choose_body_roi(photos, infer_classes(photos), (0.9, 1.1), (16,))

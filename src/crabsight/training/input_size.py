@@ -20,7 +20,8 @@ _PIXELS_TO_PROPOSE = 16  # side that a small body needs in a cascade
 _PIXELS_TO_FIND = 20  # side that a small part needs when a crop will measure it
 _PIXELS_TO_MEASURE = 40  # side that a small object needs when the whole view is all there is
 _PIXELS_TO_TELL = 64  # side that a small body needs for its class to show, when no crop of a part tells it
-_BODY_PIXELS, _CONTEXT, _WIDE_CONTEXT = 90, 1.25, 1.7  # a body's side in its crop, and the crop's in bodies
+_BODY_PIXELS, _CONTEXT = 90, 1.25  # a body's side in its crop, and the crop's in bodies
+_WIDE_BODY_PIXELS, _WIDE_CONTEXT = 68, 2.6  # the same with the claws. At 1.7, most drawn juvenile males are unsure.
 _SIZE_IS_A_CUE = 1.5  # a narrower range of zooms means that size matters, so crops must not hide it
 _SMALL_PERCENTILE, _LARGE_PERCENTILE = 10, 95
 
@@ -89,9 +90,12 @@ def choose_body_roi(
         reaches += (np.nan_to_num(distances).max(axis=1) / long_sides)[~is_part[truth.class_id[owner]]].tolist()
         sizes += (long_sides / max(photo.width, photo.height)).tolist()
         max_parts = max([max_parts, *Counter((row.parent, row.class_id) for row in truth if row.parent >= 0).values()])
-    # Without a tail to read, the class may show in the claws. Key points may lie further out still.
-    context = float(np.clip(2.2 * np.percentile(reaches, 98), _CONTEXT if is_part.any() else _WIDE_CONTEXT, 4))
-    size = min(round_up(_BODY_PIXELS * context - 8), 224)
+    # Precocity shows in the claws, and so may any class that has no part to be told by. Key points may lie further out.
+    has_parts = bool(is_part.any())
+    needs_claws = any(object_class.maturity for object_class in classes) or (not has_parts and len(classes) > 1)
+    context = float(np.clip(2.2 * np.percentile(reaches, 98), _WIDE_CONTEXT if needs_claws else _CONTEXT, 4))
+    body_pixels = _WIDE_BODY_PIXELS if needs_claws and not has_parts else _BODY_PIXELS
+    size = min(round_up(body_pixels * context - 8), 224)
     fixed_side = context * max(sizes) if scales[1] < _SIZE_IS_A_CUE * scales[0] else None
     return RoiRefinement(size, round(context, 2), strides, max_parts, fixed_side)
 
