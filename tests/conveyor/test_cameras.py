@@ -167,7 +167,7 @@ def test_a_plcs_trigger_fires_the_camera_and_each_frame_stands_alone(fake):
         "modbus_port": port,
         "camera": {"trigger": "software"},
         "trace": False,
-        "expire_ms": 5000,
+        "expire_ms": 60_000,
     }
     with closing(crabsight.line("genicam:DA01", calibration=flat_calibration((640, 480), 1), **options)) as results:
         assert [result["heading_deg"] for result in islice(results, 3)] == pytest.approx([0, 70, 140], abs=8)

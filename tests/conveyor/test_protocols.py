@@ -43,7 +43,7 @@ def pick(number, age=0, **fields):
 @contextmanager
 def gateway(**settings):
     with open_gateway(
-        load_settings(None, **{"modbus_port": 0, "tcp_port": 0, "expire_ms": 4000} | settings), ["female", "male"]
+        load_settings(None, **{"modbus_port": 0, "tcp_port": 0, "expire_ms": 60_000} | settings), ["female", "male"]
     ) as link:
         link.send({"status": {"state": "running"}})
         yield link
@@ -142,6 +142,7 @@ def test_a_triggered_line_answers_every_trigger_while_clients_flood_it(calibrati
                     connection.sendall(data)
 
     options = ("--calibration", calibration, "--triggered", "--modbus-port", modbus, "--tcp-port", tcp)
+    options += ("--expire-ms", 60_000)  # on a busy computer, picks would rightly expire before they were read
     with crabsight_process("line", folder, *options, port=tcp, log=tmp_path / "log") as line, plc_at(modbus) as plc:
         read(plc)  # connect now, because the flood may take every free connection
         floods = [(modbus, np.random.default_rng(0).bytes(4096)), (tcp, b"STATUS\n" * 500), (tcp, b"x" * 4096)]

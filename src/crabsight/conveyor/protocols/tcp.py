@@ -10,6 +10,7 @@ from crabsight.conveyor.protocols.interface import SEXES, STATES, STATUSES, Line
 from crabsight.core.i18n import tr
 
 _LONGEST_LINE, _MOST_CLIENTS = 256, 32
+_BACKLOG = 8  # asyncio accepts this many connections in one turn of the loop, while the PLC's request waits
 
 
 class TcpServer(LineProtocol):
@@ -27,7 +28,8 @@ class TcpServer(LineProtocol):
         return tr("No robot is connected") if is_unheard else None
 
     async def start(self) -> int:
-        self._server = await asyncio.start_server(self._converse, self._settings["host"], self._settings["tcp_port"])
+        address = self._settings["host"], self._settings["tcp_port"]
+        self._server = await asyncio.start_server(self._converse, *address, backlog=_BACKLOG)
         return self._server.sockets[0].getsockname()[1]
 
     def answer(self, command: str) -> str:
