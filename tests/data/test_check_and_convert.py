@@ -96,7 +96,9 @@ def test_copies_keep_the_time_of_a_rotated_photo_and_the_unchecked_flag(tmp_path
     assert (str(photo.taken), photo.orientation, photo.unchecked) == ("2025-03-04 05:06:07", 1, True)
 
 
-@pytest.mark.parametrize("option", [("--json", "a.json"), ("--json", "a.jpg"), ("--report", ".")])
+@pytest.mark.parametrize(
+    "option", [("--json", "a.json"), ("--json", "a.jpg"), ("--report", "."), ("--report", "a.jpg")]
+)
 def test_results_never_replace_the_users_data(command, tmp_path, option):
     save_noise(tmp_path / "a.jpg")
     save_labelme(tmp_path / "a.json", shape("tail", CORNERS))

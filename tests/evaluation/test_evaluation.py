@@ -93,6 +93,13 @@ def test_evaluate_takes_the_test_split_and_its_report_keeps_names_as_text(comman
     assert page.count('src="') == page.count('src="data:') > 3
 
 
+def test_a_report_never_replaces_the_model(detector, drawn_folder, tmp_path):
+    (model := tmp_path / "model.onnx").write_bytes(content := detector.path.read_bytes())
+    with pytest.raises(crabsight.CrabsightError, match=r"must end in \.html"):
+        crabsight.evaluate(model, drawn_folder, report=model)
+    assert model.read_bytes() == content
+
+
 def test_a_missing_split_is_named(detector, drawn_folder):
     with pytest.raises(crabsight.CrabsightError, match="no 'test' split"):
         crabsight.evaluate(detector, drawn_folder, split="test")

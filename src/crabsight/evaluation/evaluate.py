@@ -6,7 +6,7 @@ from pathlib import Path
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
 from crabsight.core.photos import photo_hash
-from crabsight.core.report import write_report
+from crabsight.core.report import require_report_name, write_report
 from crabsight.core.scope import job_scope
 from crabsight.data.audit import load_checked
 from crabsight.data.labels import LabelledPhoto, keep_classes
@@ -30,6 +30,7 @@ def evaluate(
     `split` is train, valid, test or all. By default it is the data's test split, or else its validation split,
     or else all of it.
     """
+    require_report_name(report)
     detector = Detector.of(model)
     photos = load_checked(data, reading).photos
     present = {photo.split for photo in photos}

@@ -16,7 +16,7 @@ from crabsight.core.geometry import areas
 from crabsight.core.i18n import at_place, tr
 from crabsight.core.photos import Photo, read_photo
 from crabsight.core.plots import picture_of, plotting
-from crabsight.core.report import Picture, Section, write_report
+from crabsight.core.report import Picture, Section, require_report_name, write_report
 from crabsight.core.scope import job_scope
 from crabsight.data.audit import Audit, audit
 from crabsight.data.labels import LabelledPhoto
@@ -56,6 +56,7 @@ def check_data(
     reading: Reading | None = None,
 ) -> CheckResult:
     """Counts of what is usable, and every problem by file. With `model`, also the labels most likely to be wrong."""
+    require_report_name(report)
     detector = None if model is None else Detector.of(model)
     checked = audit(data, reading)
     objects = Counter(sorted(shape.label for photo in checked.photos for shape in photo.objects))
