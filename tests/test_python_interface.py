@@ -43,7 +43,7 @@ def test_every_name_loads_and_no_function_hides_its_parameters():
             assert all(
                 parameter.kind != parameter.VAR_KEYWORD for parameter in inspect.signature(found).parameters.values()
             ), name
-    assert LineSettings.model_fields.keys() <= inspect.signature(crabsight.line).parameters.keys()
+    assert {*LineSettings.model_fields, "json"} - {"json_file"} <= inspect.signature(crabsight.line).parameters.keys()
 
 
 def test_the_version_is_the_packages(command):
@@ -105,9 +105,8 @@ def test_detect_writes_its_pictures_without_being_iterated(drawn, tmp_path):
     assert list(records) == list(crabsight.detect(drawn[0].path))
 
 
-@pytest.mark.parametrize("keyword", ["json", "json_file"])
-def test_a_line_writes_the_file_that_it_is_given(calibration, tmp_path, keyword):
+def test_a_line_writes_the_file_that_it_is_given(calibration, tmp_path):
     rng, file = np.random.default_rng(0), tmp_path / "results.jsonl"
     frames = belt_frames(along_belt(islice(adults(rng), 1), 2.2, rng), 60, rng)
-    results = list(crabsight.line(frames, calibration=crabsight.Calibration.load(calibration), **{keyword: file}))
+    results = list(crabsight.line(frames, calibration=crabsight.Calibration.load(calibration), json=file))
     assert [json.loads(line) for line in file.read_bytes().splitlines()] == results != []

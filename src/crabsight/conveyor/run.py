@@ -34,7 +34,6 @@ def line(
     forget_ms: float | None = None,
     camera_delay_ms: float | None = None,
     json: PathLike | None = None,
-    json_file: PathLike | None = None,
     host: str | None = None,
     modbus_port: int | None = None,
     word_order: str | None = None,
@@ -54,13 +53,12 @@ def line(
 
     `source` may also yield pictures, each alone or as (seconds, picture) or (seconds, picture, encoder count). The
     keywords are the settings of docs/line.md, and override the TOML file `settings`.
-    `json` and `json_file` are one setting.
     """
     given = {name: value for name, value in locals().items() if name in LineSettings.model_fields}
     in_memory = calibration if isinstance(calibration, Calibration) else None
     pictures = None if source is None or isinstance(source, str | int | os.PathLike) else source
     given["source"] = None if source is None or pictures is not None else str(source)
-    given |= {"json_file": json or json_file, "calibration": None if in_memory else calibration}
+    given |= {"json_file": json, "calibration": None if in_memory else calibration}
     chosen = load_settings(Path(settings) if settings else None, **given)
     results = Line(chosen, in_memory).run(None if pictures is None else supplied(pictures, chosen.source_options))
     return recorded(results, chosen) if chosen.json_file else results
