@@ -81,6 +81,12 @@ class Board:
                 )  # OpenCV counts from a pixel's centre
         return max((view for view in views if spans_a_plane(view[2])), key=lambda view: len(view[0]), default=None)
 
+    def require_corners(self, pixels: Pixels, path: Path) -> tuple[Array, Array, Array]:
+        """`corners_in` the photo at `path`, which is refused if they are too few."""
+        if not (view := self.corners_in(pixels)):
+            raise CrabsightError(f"{path}: too little of the board shows. Check the light, --squares and --dictionary.")
+        return view
+
 
 def learn_lens(board: Board, paths: Sequence[Path]) -> tuple[Lens, tuple[int, int], float]:
     """The lens, the photos' size, and the error in pixels."""

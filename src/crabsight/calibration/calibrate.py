@@ -114,9 +114,7 @@ def calibrate(
 def _from_board(path: Path, board: Board, out: Path) -> tuple[tuple[int, int], Array, Array]:
     """The photo's size and its corners, which are also written out numbered, to take the robot's millimetres."""
     photo = read_photo(path)
-    if not (view := board.corners_in(photo.pixels)):
-        raise CrabsightError(f"{path}: too little of the board shows. Check the light, --squares and --dictionary.")
-    numbers, pixels, mm = view
+    numbers, pixels, mm = board.require_corners(photo.pixels, path)
     picture, sheet = out.with_suffix(".corners.jpg"), out.with_suffix(".corners.csv")
     write_file(picture, encode_jpeg(numbered_corners(photo.pixels, numbers, pixels)))
     if sheet.exists():

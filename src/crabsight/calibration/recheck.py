@@ -32,9 +32,8 @@ def board_errors(calibration: Calibration, path: Path, board: Board) -> Errors |
     photo = read_photo(path)
     if (photo.width, photo.height) != calibration.size:
         raise CrabsightError(f"{path}: not of the calibration's size. Take it with the line's camera.")
-    if not (view := board.corners_in(photo.pixels)):
-        raise CrabsightError(f"{path}: too little of the board shows. Check the light, --squares and --dictionary.")
-    measured, printed = (points - points.mean(axis=0) for points in (calibration.to_mm(view[1]), view[2]))
+    _, pixels, mm = board.require_corners(photo.pixels, path)
+    measured, printed = (points - points.mean(axis=0) for points in (calibration.to_mm(pixels), mm))
     left, _, right = np.linalg.svd(printed.T @ measured)  # orthogonal Procrustes
     return errors_of(np.hypot(*(printed @ left @ right - measured).T))
 

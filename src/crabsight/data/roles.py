@@ -10,7 +10,7 @@ from crabsight.core.detections import ON_A_BODY
 from crabsight.core.errors import CrabsightError
 from crabsight.core.geometry import areas, coverage
 from crabsight.core.i18n import tr
-from crabsight.data.labels import LabelledObject, LabelledPhoto, point_names_in
+from crabsight.data.labels import LabelledObject, LabelledPhoto, class_names, point_names_in
 
 
 def infer_classes(
@@ -18,12 +18,11 @@ def infer_classes(
 ) -> tuple[ObjectClass, ...]:
     """Classes in order of name."""
     objects = [shape for photo in photos for shape in photo.objects]
-    names = sorted({shape.label for shape in objects})
     with_point = {(shape.label, name) for shape in objects for name in shape.points}
     point_names = point_names_in(photos)
     grouped = _roles_from_groups(photos)
     classes = []
-    for name in names:
+    for name in class_names(photos):
         found = class_from_name(name)
         if name in grouped and found.role != "part":
             found = ObjectClass(name, "part") if grouped[name] == "part" else replace(found, role="body")

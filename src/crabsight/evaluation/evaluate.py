@@ -9,7 +9,7 @@ from crabsight.core.photos import photo_hash
 from crabsight.core.report import require_report_name, write_report
 from crabsight.core.scope import job_scope
 from crabsight.data.audit import load_checked
-from crabsight.data.labels import LabelledPhoto, keep_classes
+from crabsight.data.labels import LabelledPhoto, class_names, keep_classes
 from crabsight.data.reader import Reading
 from crabsight.evaluation.metrics import Evaluation, EvaluationSummary
 from crabsight.evaluation.report import model_sections, result_sections
@@ -41,8 +41,7 @@ def evaluate(
         raise CrabsightError(f"The data has no {split!r} split. Choose train, valid, test or all.")
     photos = _fair(photos, detector, is_training_split=split == "train")
 
-    known = {object_class.name for object_class in detector.info.classes}
-    labelled = {shape.label for photo in photos for shape in photo.objects}
+    known, labelled = set(detector.info.class_names), set(class_names(photos))
     if not known & labelled:
         raise CrabsightError(f"The labels have none of the model's classes ({', '.join(sorted(known))}). Rename them.")
     for left_out, reason in ((labelled - known, "the model lacks"), (known - labelled, "the labels lack")):

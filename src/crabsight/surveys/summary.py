@@ -11,7 +11,7 @@ import numpy as np
 from crabsight.core.intervals import wilson
 from crabsight.surveys.share import FEWEST_CHECKED, Share, Stratum, by_error_rates, by_hand_check, to_settle, verdict_of
 
-UNSOUND = {"one tank", "panned", "too small"}  # notes under which crabs are missing, or counted twice
+_UNSOUND = {"one tank", "panned", "too small"}  # kinds of note
 
 
 class CrabRecord(TypedDict):
@@ -68,6 +68,11 @@ def every_crab(survey: Mapping[str, Any]) -> list[CrabRecord]:
 def counted(survey: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Its crabs, without those that a person has marked as no crab."""
     return [crab for crab in survey["crabs"] if crab["label"] is not None]
+
+
+def is_count_sound(survey: Mapping[str, Any]) -> bool:
+    """Whether nothing suggests that crabs are missing, or counted twice."""
+    return survey["complete"] and not any(note["kind"] in _UNSOUND for note in survey["notes"])
 
 
 def check_order(survey: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -146,8 +151,7 @@ def _judged(survey: Mapping[str, Any], *, has_both: bool) -> dict[str, Any]:
         share["percent"] = round(
             100 * np.mean([_maturity(survey, crab["label"]) == "precocious" for crab in members]).item(), 2
         )
-    is_sound = survey["complete"] and not any(note["kind"] in UNSOUND for note in survey["notes"])
-    is_sound &= method == "hand check" or survey["no_verdict"] not in {"errors", "unsure"}
+    is_sound = is_count_sound(survey) and (method == "hand check" or survey["no_verdict"] not in {"errors", "unsure"})
     verdict = None if limit is None else verdict_of(share, limit) if is_sound else "undecided"
     can_settle = is_sound and verdict == "undecided"
     return {

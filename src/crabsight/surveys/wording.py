@@ -3,7 +3,7 @@
 from crabsight.core.classes import class_title
 from crabsight.core.errors import CrabsightError
 from crabsight.core.i18n import LANGUAGES, tr, translate
-from crabsight.surveys.summary import UNSOUND, Survey
+from crabsight.surveys.summary import Survey, is_count_sound
 
 _PHRASES = {
     "title": tr("Survey report"),
@@ -141,8 +141,9 @@ def verdict_lines(survey: Survey, language: str) -> list[str]:
             **needed,
         )
     elif share and (basis := survey["share_basis"]) and share["low"] <= (survey["limit_percent"] or -1) < share["high"]:
-        is_sound = survey["complete"] and not any(note["kind"] in UNSOUND for note in survey["notes"])
-        lines[0] += (" " + say("at the limit" if basis["checked"] else "needs a check", language)) * is_sound
+        lines[0] += (" " + say("at the limit" if basis["checked"] else "needs a check", language)) * is_count_sound(
+            survey
+        )
     return [*lines, say(phrase, language, **share or {})]
 
 

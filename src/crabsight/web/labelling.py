@@ -28,7 +28,7 @@ from crabsight.web.job_routes import Name, NewJob, job_routes
 from crabsight.web.jobs import Job, Jobs, Running
 from crabsight.web.models import Models
 from crabsight.web.pictures import Point, Tap, crab_at, jpeg_response, shown_photo
-from crabsight.web.refusals import RefusalError
+from crabsight.web.refusals import existing
 from crabsight.web.uploads import Uploads, within
 
 Word = Annotated[str, Field(min_length=1, max_length=100)]
@@ -81,9 +81,7 @@ def labelling_routes(jobs: Jobs, models: Models) -> APIRouter:
         return {"unread": [name for name, copy in copies if not {copy.with_suffix(""), frames_folder(copy)} & made]}
 
     def photo_of(job: str, name: str) -> Path:
-        if not (path := within(jobs.find(job).result, name)).is_file():
-            raise RefusalError.missing()
-        return path
+        return existing(within(jobs.find(job).result, name))
 
     router = job_routes(jobs, work, on_removed=_remove_labels)
 

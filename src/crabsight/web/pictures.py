@@ -13,7 +13,7 @@ from crabsight.core.detections import Detections
 from crabsight.core.photos import Photo, encode_jpeg, read_photo
 from crabsight.core.video import frames_at
 from crabsight.runtime.detector import Detector
-from crabsight.web.refusals import RefusalError
+from crabsight.web.refusals import RefusalError, existing
 
 SHOWN_SIDE = 2400
 DECODING = BoundedSemaphore(4)  # a decoded photo can be 600 MB
@@ -38,9 +38,7 @@ def jpeg_response(photo: Photo) -> Response:
 
 
 def shown_photo(path: Path, frame: int | None = None) -> Photo:
-    if not path.is_file():
-        raise RefusalError.missing()
-    return _decoded(path, frame, path.stat().st_mtime_ns)
+    return _decoded(path, frame, existing(path).stat().st_mtime_ns)
 
 
 def crab_at(detector: Detector, path: Path, tap: Tap) -> Detections:

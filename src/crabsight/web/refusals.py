@@ -24,6 +24,13 @@ class RefusalError(HTTPException):
         return cls(413, tr("{name} is over {megabytes} MB. Send a smaller copy.", name=name, megabytes=megabytes))
 
 
+def existing(path: Path) -> Path:
+    """`path`, or a refusal if that file is gone."""
+    if not path.is_file():
+        raise RefusalError.missing()
+    return path
+
+
 def language_of(request: HTTPConnection) -> str:
     asked = request.query_params.get("language") or request.headers.get("accept-language", "")
     return "zh" if asked.lower().startswith("zh") else "en"

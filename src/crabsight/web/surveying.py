@@ -18,17 +18,16 @@ from crabsight.surveys import revising
 from crabsight.surveys.corrections import accepted, corrected, write_corrections
 from crabsight.surveys.files import CSV_FILE, REPORT_FILE, crop_file, read_survey, save_survey, write_survey
 from crabsight.surveys.summary import Survey, check_order, summarised
-from crabsight.surveys.survey import survey
+from crabsight.surveys.survey import MODES, survey
 from crabsight.surveys.wording import cautions, count_table, findings, method_lines, verdict_lines
 from crabsight.web.job_routes import JobId, Name, NewJob, job_routes
 from crabsight.web.jobs import Job, Jobs, Running
 from crabsight.web.models import Models
 from crabsight.web.pictures import Box, Tap, crab_at, jpeg_response, shown_photo
-from crabsight.web.refusals import RefusalError, language_of
+from crabsight.web.refusals import RefusalError, existing, language_of
 from crabsight.web.uploads import Uploads, within
 
 _TOTALS = ("counts", "unsure", "total", "by_sex", "precocious_share", "verdict", "complete")
-_MODES = ("samples", "tank", "belt")
 
 
 class SurveyOptions(BaseModel):
@@ -159,12 +158,13 @@ def survey_routes(jobs: Jobs, models: Models) -> APIRouter:
 
     @router.get("/{job}/crabs/{crab}.jpg", response_class=FileResponse)
     def crop(job: str, crab: int) -> FileResponse:
-        return _existing(crop_file(jobs.find(job).result, min(crab, 10**9)))
+        return FileResponse(existing(crop_file(jobs.find(job).result, min(crab, 10**9))))
 
     @router.get("/{job}/video", response_class=FileResponse)
     def video(job: str, name: str) -> FileResponse:
         """One of the result's annotated `videos`."""
-        return _existing(path := within(finished(job).result, name), path.name)
+        path = existing(within(finished(job).result, name))
+        return FileResponse(path, filename=path.name)
 
     @router.get("/{job}/download/{name}", response_class=Response)
     def download(
@@ -195,12 +195,6 @@ def _with_options(result: Survey, changes: dict[str, Any], sizes: dict[int, floa
     return summarised({**result, **{field: changes[name] for name, field in names.items() if name in changes}})
 
 
-def _existing(path: Path, download_as: str | None = None) -> FileResponse:
-    if not path.is_file():
-        raise RefusalError.missing()
-    return FileResponse(path, filename=download_as)
-
-
 def _totals(result: Survey) -> dict[str, Any]:
     return {"totals": {name: value for name, value in result.items() if name in _TOTALS}}
 
@@ -216,6 +210,6 @@ def _for_review(result: Survey, job: Job, language: str) -> dict[str, Any]:
         "words": {each: {name: part(result, each) for name, part in words.items()} for each in LANGUAGES},
         "pictures": revising.pictures_of(result),
         "to_check": [crab["id"] for crab in check_order(result)],
-        "other_modes": [mode for mode in _MODES if revising.can_change_mode(result, mode)],
+        "other_modes": [mode for mode in MODES if revising.can_change_mode(result, mode)],
         "videos": [path.relative_to(job.result).as_posix() for path in videos],
     }

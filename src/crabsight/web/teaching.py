@@ -25,7 +25,7 @@ from crabsight.web.job_routes import JobId, Name, NewJob, job_routes
 from crabsight.web.jobs import Job, Jobs, Running
 from crabsight.web.labelling import copy_checked
 from crabsight.web.models import MODEL_FILE
-from crabsight.web.refusals import RefusalError, for_the_page
+from crabsight.web.refusals import existing, for_the_page
 from crabsight.web.uploads import within
 
 _LABELLED, _CRABS_FILE = "labelled", "crabs.json"
@@ -113,9 +113,7 @@ def teaching_routes(jobs: Jobs, labellings: Jobs) -> APIRouter:
     @router.get("/{job}/download/{name:path}", response_class=FileResponse)
     def download(job: str, name: str) -> FileResponse:
         """model.onnx, or a crab's `crop`."""
-        if not (path := within(jobs.find(job).result, name)).is_file():
-            raise RefusalError.missing()
-        return FileResponse(path)
+        return FileResponse(existing(within(jobs.find(job).result, name)))
 
     return router
 

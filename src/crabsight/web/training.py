@@ -24,7 +24,7 @@ from crabsight.web.installing import can_train
 from crabsight.web.job_routes import JobId, Name, NewJob, job_routes
 from crabsight.web.jobs import FailedError, Job, Jobs, Running
 from crabsight.web.labelling import copy_checked
-from crabsight.web.refusals import RefusalError, for_the_page, language_of
+from crabsight.web.refusals import RefusalError, existing, for_the_page, language_of
 from crabsight.web.uploads import Uploads
 
 EARLIER_RUN, PREVIEW_FILE = "earlier", "preview.jpg"
@@ -97,9 +97,7 @@ def training_routes(jobs: Jobs, labellings: Jobs) -> APIRouter:
 
             with using_language(language_of(request)):
                 check_data(_data_of(found), report=path)
-        if not path.is_file():
-            raise RefusalError.missing()
-        return FileResponse(path, filename=name if name == "model.onnx" else None)
+        return FileResponse(existing(path), filename=name if name == "model.onnx" else None)
 
     return router
 

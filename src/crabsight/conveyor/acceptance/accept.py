@@ -20,7 +20,7 @@ from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike
 from crabsight.core.photos import read_photo
 from crabsight.core.report import require_report_name
-from crabsight.core.video import VIDEO_SUFFIXES, Video
+from crabsight.core.video import VIDEO_SUFFIXES, Video, frames_folder
 from crabsight.data.audit import load_checked
 from crabsight.data.labels import LabelledPhoto
 from crabsight.runtime.detector import Detector
@@ -82,7 +82,7 @@ def accept(
 
 def _run(trial: Trial, source: Path, labels: Path | None, calibration: Calibration, detector: Detector) -> None:
     is_video = source.suffix.lower() in VIDEO_SUFFIXES
-    folder = labels or (source.with_name(f"{source.stem}_frames") if is_video else source)
+    folder = labels or (frames_folder(source) if is_video else source)
     if is_video and not folder.exists():
         raise CrabsightError(
             f"{source}: has no labels. Run `crabsight label` on it, check them, and name them with --labels."
