@@ -88,7 +88,7 @@ class Board:
         return view
 
 
-def learn_lens(board: Board, paths: Sequence[Path]) -> tuple[Lens, tuple[int, int], float]:
+def calibrate_lens(board: Board, paths: Sequence[Path]) -> tuple[Lens, tuple[int, int], float]:
     """The lens, the photos' size, and the error in pixels."""
     views, sizes = [], set()
     for path in paths:
@@ -110,7 +110,7 @@ def learn_lens(board: Board, paths: Sequence[Path]) -> tuple[Lens, tuple[int, in
     (size,) = sizes
     on_board = [np.column_stack([mm, np.zeros(len(mm))]).astype(np.float32) for _, _, mm in views]
     guess = np.array([[max(size), 0, size[0] / 2], [0, max(size), size[1] / 2], [0, 0, 1]])
-    error, matrix, distortion, turns, _ = cv2.calibrateCamera(
+    error, matrix, distortion, rvecs, _ = cv2.calibrateCamera(
         on_board,
         [pixels.astype(np.float32) for _, pixels, _ in views],
         size,
@@ -118,7 +118,7 @@ def learn_lens(board: Board, paths: Sequence[Path]) -> tuple[Lens, tuple[int, in
         np.zeros(5),
         flags=cv2.CALIB_USE_INTRINSIC_GUESS,
     )
-    normals = np.array([cv2.Rodrigues(turn)[0][:, 2] for turn in turns])
+    normals = np.array([cv2.Rodrigues(rvec)[0][:, 2] for rvec in rvecs])
     if (normals @ normals.T).min() > np.cos(np.radians(15)):
         raise CrabsightError(
             "The board has the same tilt in every lens photo. Tilt it by about 20 degrees, in several ways."

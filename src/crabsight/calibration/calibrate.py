@@ -8,8 +8,8 @@ from typing import Literal, TypedDict
 import cv2
 import numpy as np
 
-from crabsight.calibration.board import Board, learn_lens
-from crabsight.calibration.fitting import FEWEST_POINTS, best_fit, lifted, misfit, spans_a_plane
+from crabsight.calibration.board import Board, calibrate_lens
+from crabsight.calibration.fitting import FEWEST_POINTS, best_fit, homography_at_height, max_residual, spans_a_plane
 from crabsight.calibration.mapping import Calibration, Fit
 from crabsight.calibration.pictures import error_map, numbered_corners
 from crabsight.calibration.points import COLUMNS, read_points
@@ -20,8 +20,8 @@ from crabsight.core.photos import encode_jpeg, read_photo
 from crabsight.core.tables import write_csv
 from crabsight.runtime.sources import list_sources
 
-_WORST_MISFIT = 0.015  # of the points' span: no lens bends so much, so a number is wrong
-_WORST_SLIP = 0.003  # the same, for a misfit that one point alone causes
+_WORST_RESIDUAL = 0.015  # of the points' span: no lens bends so much, so a number is wrong
+_WORST_SLIP = 0.003  # the same, for a residual that one point alone causes
 
 
 class CalibrationSummary(TypedDict):
@@ -67,7 +67,7 @@ def calibrate(
         sources, missing = list_sources(as_paths(lens_photos))
         if missing:
             raise missing[0]
-        lens, size, lens_error = learn_lens(board, [source.path for source in sources])
+        lens, size, lens_error = calibrate_lens(board, [source.path for source in sources])
         sizes.add(size)
     if board_photo:
         size, pixels, mm = _from_board(Path(board_photo), board, path)
@@ -87,7 +87,9 @@ def calibrate(
 
     _require_usable(source, names, pixels, mm, size)
     fit, errors = best_fit(pixels, mm, size, lens)
-    _require_consistent(source, names, pixels, mm, fit, errors, partial(misfit, size=size, lens=lens, count=len(mm)))
+    _require_consistent(
+        source, names, pixels, mm, fit, errors, partial(max_residual, size=size, lens=lens, count=len(mm))
+    )
     lengths = np.hypot(*errors[np.isfinite(errors[:, 0])].T)
     if not len(lengths):
         log.warning("So few points cannot be checked, and ignore the lens. Touch nine or more, out to the corners.")
@@ -102,9 +104,11 @@ def calibrate(
         if len(lengths)
         else None,
     }
-    plane = lifted(fit, pixels, tail_height_mm, camera_height_mm) if tail_height_mm else fit.homography
+    homography = (
+        homography_at_height(fit, pixels, tail_height_mm, camera_height_mm) if tail_height_mm else fit.homography
+    )
     calibration = Calibration(
-        fit.lens, plane, size, cv2.convexHull(pixels.astype(np.float32)).reshape(-1, 2), dict(measured)
+        fit.lens, homography, size, cv2.convexHull(pixels.astype(np.float32)).reshape(-1, 2), dict(measured)
     )
     calibration.save(path)
     write_file(path.with_suffix(".errors.png"), error_map(calibration, pixels, errors))
@@ -167,5 +171,5 @@ def _require_consistent(
         slipped, hint = len(mm) >= 8 and without < with_all / 5, f"Check {names[culprit]} first."
     # A plane seen from one side keeps every point on one side of its horizon.
     depths = np.column_stack([fit.lens.undistort(pixels), np.ones(len(mm))]) @ fit.homography[2]
-    if slipped or with_all > _WORST_MISFIT * span or depths.min() * depths.max() <= 0:
+    if slipped or with_all > _WORST_RESIDUAL * span or depths.min() * depths.max() <= 0:
         raise CrabsightError(f"{source}: the points do not lie on one plane as a camera sees it. {hint}")

@@ -87,7 +87,7 @@ class Calibration(Fit):
             stored = json.loads(text)
             refuse_newer(stored.pop("format_version"), FORMAT_VERSION, path)
             shapes = {"camera_matrix": (3, 3), "distortion": (5,), "plane": (3, 3), "area": (-1, 2)}
-            matrix, distortion, plane, area = (
+            matrix, distortion, homography, area = (
                 np.asarray_chkfinite(stored.pop(name), float).reshape(shape) for name, shape in shapes.items()
             )
             width, height = map(int, stored.pop("image_size"))
@@ -95,7 +95,7 @@ class Calibration(Fit):
             raise CrabsightError(
                 f"{path}: not a readable calibration. Make it again with `crabsight calibrate`."
             ) from None
-        return cls(Lens(matrix, distortion), plane, (width, height), area, stored)
+        return cls(Lens(matrix, distortion), homography, (width, height), area, stored)
 
 
 def project(points: Array, homography: Array) -> Array:

@@ -26,7 +26,7 @@ _READING_SECONDS = 0.5
 _STILL, _NEW_POSE = 0.002, 0.04  # how far the board's corners move, in long sides of the frame
 
 
-class Reading(NamedTuple):
+class CameraReading(NamedTuple):
     frame: Frame
     rate: float  # frames a second
     focus: float  # the steepest edges, in percent of the contrast a pixel: it peaks where the lens is sharpest
@@ -65,7 +65,7 @@ def list_cameras(producer: Path | None) -> list[tuple[str, str]]:
     return cameras
 
 
-def readings(settings: LineSettings, size: tuple[int, int] | None, seconds: float | None) -> Iterator[Reading]:
+def readings(settings: LineSettings, size: tuple[int, int] | None, seconds: float | None) -> Iterator[CameraReading]:
     """Twice a second, for `seconds` from the first. A camera that the line would fire runs freely."""
     assert settings.source
     options = settings.source_options
@@ -86,7 +86,7 @@ def readings(settings: LineSettings, size: tuple[int, int] | None, seconds: floa
                     math.hypot(*shift) / max(frame.seconds - last.seconds, 1e-4) if last and shift is not None else None
                 )
                 blur = speed * source.exposure_us / 1e6 if speed is not None and source.exposure_us else None
-                yield Reading(frame, rate, *picture_quality(frame.pixels), speed, blur)
+                yield CameraReading(frame, rate, *picture_quality(frame.pixels), speed, blur)
                 shown = frame
             last = frame
             if seconds is not None and frame.seconds - first.seconds >= seconds:
@@ -94,7 +94,7 @@ def readings(settings: LineSettings, size: tuple[int, int] | None, seconds: floa
 
 
 def picture_quality(pixels: Pixels) -> tuple[float, float, float]:
-    """The focus, level and clipped share of a `Reading`."""
+    """The focus, level and clipped share of a `CameraReading`."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     slopes = cv2.magnitude(*(cv2.Sobel(grey, cv2.CV_32F, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1))))
     dark, light = np.percentile(grey[::4, ::4], [1, 99])

@@ -160,8 +160,8 @@ class Decider:
         tracks = self._tracker.tracks
         unseen = [track for track in tracks if track.misses > 1 and not self._evidence[track].reported]
         if unseen and (seen := [track.box for track in tracks if not track.misses]):
-            overlaps = box_iou(np.array([track.box for track in unseen]), np.array(seen)).max(axis=1)
-            doubles = {*compress(unseen, overlaps > _SAME_CRAB)}
+            ious = box_iou(np.array([track.box for track in unseen]), np.array(seen)).max(axis=1)
+            doubles = {*compress(unseen, ious > _SAME_CRAB)}
             self._tracker.finish(but=[track for track in tracks if track not in doubles])
 
     def _add_sighting(self, track: Track, frame: Frame, found: Detections, row: int, *, whole: bool) -> Evidence:

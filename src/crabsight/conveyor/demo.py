@@ -22,8 +22,8 @@ _MM_A_PIXEL, _PIXELS_A_FRAME, _FPS = 0.25, 24, 25
 
 def flat_calibration(size: tuple[int, int], mm_a_pixel: float) -> Calibration:
     """Of a perfect camera that looks straight down."""
-    plane = np.diag([mm_a_pixel, mm_a_pixel, 1])
-    return Calibration(Lens(np.eye(3), np.zeros(5)), plane, size, corners(np.array([0, 0, *size])))
+    homography = np.diag([mm_a_pixel, mm_a_pixel, 1])
+    return Calibration(Lens(np.eye(3), np.zeros(5)), homography, size, corners(np.array([0, 0, *size])))
 
 
 def demo_line(settings: LineSettings, crabs: int) -> Generator[LineResult]:

@@ -218,10 +218,10 @@ class _Replay:
 
 def _second_opinion(result: dict[str, Any], box: list[float], found: Detections, run: _Run) -> dict[str, Any]:
     assert run.observer
-    overlaps = box_iou(np.array([box]), found.boxes)[0] * np.isin(found.labels, run.observer.crab_names)
-    if overlaps.max(initial=0) < MATCH_IOU:
+    ious = box_iou(np.array([box]), found.boxes)[0] * np.isin(found.labels, run.observer.crab_names)
+    if ious.max(initial=0) < MATCH_IOU:
         return {"status": "no crab", "label": None, "x_mm": None, "y_mm": None, "reason": None, "differs": True}
-    seen, label = run.observer.observe(found, int(overlaps.argmax())), str(found.labels[overlaps.argmax()])
+    seen, label = run.observer.observe(found, int(ious.argmax())), str(found.labels[ious.argmax()])
     x, y = (None, None) if seen.status == "unsure" else run.calibration.to_mm(seen.point).round(2).tolist()
     differs = (seen.status, label) != (result["status"], result["label"])
     if not differs and x is not None and y is not None:

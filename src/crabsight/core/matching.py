@@ -22,14 +22,14 @@ class Matching:
     @classmethod
     def of(cls, truth: Detections, found: Detections) -> Matching:
         """Best score first, as COCO matches; what is left may then pair across classes."""
-        overlap = box_iou(found.boxes, truth.boxes)
+        pairwise_iou = box_iou(found.boxes, truth.boxes)
         partners, ious, free = np.full(len(found), -1), np.zeros(len(found)), np.ones(len(truth), bool)
         for allowed in (found.labels[:, None] == truth.labels, True):
-            eligible = np.where(allowed & (overlap >= MATCH_IOU), overlap, 0)
+            eligible = np.where(allowed & (pairwise_iou >= MATCH_IOU), pairwise_iou, 0)
             for row in np.flatnonzero(eligible.any(axis=1) & (partners < 0)):
                 column = (eligible[row] * free).argmax()
                 if free[column] and eligible[row, column]:
-                    partners[row], ious[row], free[column] = column, overlap[row, column], False
+                    partners[row], ious[row], free[column] = column, pairwise_iou[row, column], False
         return cls(truth, found, partners, ious)
 
     @property

@@ -17,7 +17,7 @@ from crabsight.core.parallel import prefetch_map
 from crabsight.core.photos import UnreadablePhotoError, read_photo
 from crabsight.data.copies import THUMBNAIL_SIDE, find_copies, thumbnail
 from crabsight.data.formats.registry import FORMAT_NAMES
-from crabsight.data.groups import Groups, connect, group_photos
+from crabsight.data.groups import Groups, connected_components, group_photos
 from crabsight.data.labels import LabelledPhoto, class_names, keep_classes
 from crabsight.data.problems import Problem, log_problems
 from crabsight.data.reader import Reading, read_dataset
@@ -150,11 +150,11 @@ def _look_alike(first: str, second: str) -> bool:
 
 
 def _duplicates(photos: Sequence[LabelledPhoto], copies: Sequence[tuple[int, int]]) -> Iterator[Problem]:
-    for index, leader in enumerate(connect(len(photos), copies)):
-        if index != leader:
+    for index, root in enumerate(connected_components(len(photos), copies)):
+        if index != root:
             message = tr(
                 "is a copy or near copy of {name}. It adds little, and is kept in the same split.",
-                name=photos[leader].name,
+                name=photos[root].name,
             )
             yield Problem("warning", "duplicate photo", photos[index].name, message)
 

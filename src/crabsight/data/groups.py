@@ -58,25 +58,25 @@ def group_photos(photos: Sequence[LabelledPhoto], copies: Iterable[tuple[int, in
     else:
         identities = [_matches(group_by, paths)]
     links += [link for keys in identities for link in _links(keys)]
-    leaders = connect(len(photos), links)
+    roots = connected_components(len(photos), links)
     identified = [any(key is not None for key in keys) for keys in zip(*identities, strict=True)]
-    return Groups([photos[leader].name for leader in leaders], identified)
+    return Groups([photos[root].name for root in roots], identified)
 
 
-def connect(count: int, links: Iterable[tuple[int, int]]) -> list[int]:
+def connected_components(count: int, links: Iterable[tuple[int, int]]) -> list[int]:
     """For each index below `count`, the lowest index that `links` connect it to."""
     parents = list(range(count))
 
-    def leader(index: int) -> int:
+    def root(index: int) -> int:
         while parents[index] != index:
             parents[index] = parents[parents[index]]
             index = parents[index]
         return index
 
     for link in links:
-        low, high = sorted(map(leader, link))
+        low, high = sorted(map(root, link))
         parents[high] = low
-    return [leader(index) for index in range(count)]
+    return [root(index) for index in range(count)]
 
 
 def _links(keys: Keys) -> list[tuple[int, int]]:

@@ -132,8 +132,8 @@ class _FolderReader:
                 self._error("ambiguous photo", raw.file, message)
             elif not raw.optional:
                 self._add_without_photo(raw)
-        for photo, rivals in sorted(claims.items()):
-            best, *others = (raw for _, raw in sorted(rivals, key=lambda claim: claim[0]))
+        for photo, annotations in sorted(claims.items()):
+            best, *others = (raw for _, raw in sorted(annotations, key=lambda claim: claim[0]))
             for other in others:
                 message = tr(
                     "not used, because {other} labels {name} too. Keep only one.",

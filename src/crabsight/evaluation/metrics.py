@@ -115,7 +115,7 @@ class Evaluation:
         """What `crabsight evaluate --json` writes."""
         names = list(self.rankings)
         overall, *by_class = (
-            cast(Accuracy, self._counts(chosen) | _precision_figures(values, draws))
+            cast(Accuracy, self._counts(chosen) | _ap_figures(values, draws))
             for chosen, values, draws in zip(
                 [names, *([name] for name in names)], self.ap, self.resampled_ap, strict=True
             )
@@ -155,7 +155,7 @@ class Evaluation:
         }
 
 
-def _precision_figures(values: Array, draws: Array) -> dict[str, Any]:
+def _ap_figures(values: Array, draws: Array) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     for name, columns in (("AP50", [0]), ("AP75", [5]), ("AP", slice(None))):
         figures[name] = _rounded(values[columns].mean())

@@ -63,10 +63,10 @@ def _merged(
     for new in proposed:
         fits = np.zeros(len(own) + 1)  # one spare, for a photo without labels
         for row, shape in enumerate(own):
-            overlap = box_iou(shape.box[None], new.box[None]).item()
+            iou = box_iou(shape.box[None], new.box[None]).item()
             # Names that tell no role, such as A or B, can only be matched by where they lie.
-            if shape.label == new.label or classes[shape.label].role == classes[new.label].role or overlap > 0.5:
-                fits[row] = overlap
+            if shape.label == new.label or classes[shape.label].role == classes[new.label].role or iou > 0.5:
+                fits[row] = iou
         if fits[row := int(fits.argmax())] < _SAME_OBJECT_IOU:
             objects.append(replace(new, group=None))
             added.append(new.label)

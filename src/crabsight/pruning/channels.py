@@ -34,7 +34,7 @@ class Channels:
 
     @classmethod
     def of(cls, network: Network) -> Channels:
-        """Traced by DepGraph (Fang et al., 2023). The read-outs' own outputs are never pruned, nor are other stages."""
+        """Traced by DepGraph (Fang et al., 2023). The prediction layers' outputs are never pruned, nor other stages."""
         others = {layer for stage in network.cascade_stages if stage is not network for layer in stage.modules()}
         names = {
             layer: name

@@ -22,7 +22,7 @@ from crabsight.models.families import FAMILIES
 from crabsight.pruning.cutting import highest_ratio
 from crabsight.pruning.importance import METHODS
 from crabsight.pruning.latency_goal import LatencyPredictor
-from crabsight.pruning.search import Search, Trial, remembered
+from crabsight.pruning.search import Search, Trial, cached_in
 from crabsight.pruning.stages import Pruning
 from crabsight.runs.folder import RunFolder
 from crabsight.runs.photos import RunPhotos
@@ -110,7 +110,7 @@ def prune(
 
     budget = Budget.of(dense, photos, settings.seconds, started, exports=2)
     # A resumed run must judge on the same photos, although it would time them differently.
-    count = int(remembered(target.stages / "validation-photos.txt", lambda: len(budget.validation)))
+    count = int(cached_in(target.stages / "validation-photos.txt", lambda: len(budget.validation)))
     budget = replace(budget, validation=spread(photos.validation, count))
     with open_loop(target, photos, budget, dense.info, settings) as loop:
         search = Search(

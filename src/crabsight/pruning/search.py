@@ -35,7 +35,7 @@ class Search:
             predictor.require(milliseconds, self.pruning.cut(self.pruning.dense, highest))
             return ratio_for(milliseconds, predictor, partial(self.pruning.cut, self._prepared()), highest)
 
-        return remembered(self.stages / f"ratio-for-{milliseconds:g}-ms.txt", find)
+        return cached_in(self.stages / f"ratio-for-{milliseconds:g}-ms.txt", find)
 
     def run(self, wanted: float | None, highest: float, max_loss: float) -> tuple[Trial, list[Trial]]:
         """Try the ratio `wanted`, or else halve the range of those that might stay within `max_loss`."""
@@ -66,7 +66,7 @@ class Search:
         return Trial(model, size | self.pruning.loop.score(model))
 
 
-def remembered(file: Path, measure: Callable[[], float]) -> float:
+def cached_in(file: Path, measure: Callable[[], float]) -> float:
     if not file.exists():
         write_file(file, str(measure()))
     return float(file.read_bytes())

@@ -64,7 +64,7 @@ class ExternalModel:
                 f"{path}: knows none of the classes {', '.join(classes)}. Train it on the study's split."
             )
 
-    def feed(self, photo: Photo) -> tuple[dict[str, Array], Array, Array]:
+    def preprocess(self, photo: Photo) -> tuple[dict[str, Array], Array, Array]:
         """The input, and the (x, y) scale and shift from the full-size photo to it."""
         original = np.array([photo.width, photo.height])
         scaled = np.maximum(original * (self.size / original).min(), 1).round().astype(int)
@@ -73,8 +73,8 @@ class ExternalModel:
         return {self._input.name: view.transpose(2, 0, 1)[None] / np.float32(255)}, scaled / original, shift
 
     def predict(self, photo: Photo, min_score: float) -> Detections:
-        feed, scale, shift = self.feed(photo)
-        boxes, scores, classes = self._decoded(self.session.run(None, feed)[0], min_score)
+        inputs, scale, shift = self.preprocess(photo)
+        boxes, scores, classes = self._decoded(self.session.run(None, inputs)[0], min_score)
         boxes = ((boxes - np.tile(shift, 2)) / np.tile(scale, 2)).clip(0, (photo.width, photo.height) * 2)
         return Detections.of(boxes, scores, self.names[classes])
 
@@ -125,7 +125,7 @@ def _judge_onnx(path: Path, study: StudyFolder) -> StudyResult:
         np.prod(shapes.get(node.output[0], 0)) * np.prod(weights.get(node.input[1], [0, 0])[1:])
         for node in convolutions
     )
-    blank = model.feed(Photo.of(np.zeros((8, 8, 3), np.uint8)))[0]
+    blank = model.preprocess(Photo.of(np.zeros((8, 8, 3), np.uint8)))[0]
     result = replace(
         result, figures=result.figures | {"CPU FPS": frames_a_second([partial(model.session.run, None, blank)])}
     )

@@ -62,11 +62,11 @@ def curves(entries: Sequence[Entry]) -> Picture:
     with plotting(2, (11, 3.6)) as (figure, (left, right)):
         for at, entry in enumerate(entries):
             if history := entry.results[0].history:
-                steps, style = [entry["step"] for entry in history], {"color": _COLOURS(at % 10), "marker": "."}
+                steps, style = [point["step"] for point in history], {"color": _COLOURS(at % 10), "marker": "."}
                 left.plot(
-                    steps, [sum(entry["loss"].values()) for entry in history], label=drawable(entry.label), **style
+                    steps, [sum(point["loss"].values()) for point in history], label=drawable(entry.label), **style
                 )
-                right.plot(steps, [entry["validation"]["AP50"] for entry in history], **style)
+                right.plot(steps, [point["validation"]["AP50"] for point in history], **style)
         left.set(xlabel="Step", ylabel="Training loss", ylim=(0, None))
         right.set(xlabel="Step", ylabel="Validation AP50", ylim=(0, 102))
         figure.legend(loc="outside right center")

@@ -84,7 +84,7 @@ def _entries(
 ) -> list[Entry]:
     """`speeds` remembers what has been timed, so that an arm shows one figure in every table."""
     typical = sorted(
-        (photo for photo in folder.photos.validation if photo.objects), key=lambda shape: len(shape.objects)
+        (photo for photo in folder.photos.validation if photo.objects), key=lambda photo: len(photo.objects)
     )
     entries, brought = [], {name.casefold(): Entry(name, [result], {}) for name, result in external.items()}
     for row in experiment.rows:

@@ -14,8 +14,8 @@ from crabsight.core.parallel import prefetched
 from crabsight.core.photos import Photo
 from crabsight.core.video import BrokenVideoError, Video, writing_video
 from crabsight.runtime.sources import SURVEYED, Source, decoded
-from crabsight.surveys.following import SurveyFrame, VideoCounter
-from crabsight.surveys.repeats import Repeats
+from crabsight.surveys.duplicates import DuplicateFinder
+from crabsight.surveys.video_counter import SurveyFrame, VideoCounter
 from crabsight.surveys.views import CrabCounter, View
 
 _PHOTO_INTERVAL = 0.1  # seconds, for photos that are the frames of a belt
@@ -38,18 +38,18 @@ class SurveyReader:
         ordered = sorted(self.sources, key=lambda source: natural_order(source.path))
         photos, videos = ([source for source in ordered if source.is_video == wanted] for wanted in (False, True))
         if self.mode == "belt" and photos:
-            following = VideoCounter(self.counter, f"{self._name(photos[0].path)} ...")
+            video_counter = VideoCounter(self.counter, f"{self._name(photos[0].path)} ...")
             for at, (source, photo) in enumerate(self._photos(photos)):
-                following.add(SurveyFrame(self._name(source.path), None, at * _PHOTO_INTERVAL, photo))
-            views = [following.view("belt")]
+                video_counter.add(SurveyFrame(self._name(source.path), None, at * _PHOTO_INTERVAL, photo))
+            views = [video_counter.view("belt")]
         else:
             views = [*self._photo_views(photos)]
         return [view for view in [*views, *self._video_views(videos, photos)] if view.frames]
 
     def _photo_views(self, sources: Sequence[Source]) -> Iterator[View]:
-        repeats = Repeats()
+        duplicates = DuplicateFinder()
         for source, photo in self._photos(sources):
-            if repeats.original_of(source.path, photo):
+            if duplicates.original_of(source.path, photo):
                 self.copies.append(self._name(source.path))
             else:
                 yield self.counter.at_photo(self._name(source.path), photo)

@@ -23,7 +23,7 @@ from crabsight.labelling.key_frames import key_frames
 from crabsight.runtime.crab_features import VIEWS, FeatureExtractor
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.taught import undersides
-from crabsight.teaching.sources import Exhibit
+from crabsight.teaching.sources import ExampleSource
 
 _VIDEO_FRAMES = 5
 _SAME_CRAB = 0.4  # IoU
@@ -49,16 +49,16 @@ class ExampleReader:
         self.without_crabs: list[str] = []  # the pictures in which no underside was found
         self.copies: list[str] = []
 
-    def read(self, exhibits: Sequence[Exhibit]) -> list[Example]:
-        examples, seen = list[Example](), dict[Path, Exhibit]()
-        for done, exhibit in enumerate(exhibits):
-            self._on_progress(done / len(exhibits))
+    def read(self, sources: Sequence[ExampleSource]) -> list[Example]:
+        examples, seen = list[Example](), dict[Path, ExampleSource]()
+        for done, source in enumerate(sources):
+            self._on_progress(done / len(sources))
             try:
-                file = self._cache_file(exhibit)
-                if (first := seen.setdefault(file, exhibit)) is not exhibit:
-                    self._note_copy(first, exhibit)
+                file = self._cache_file(source)
+                if (first := seen.setdefault(file, source)) is not source:
+                    self._note_copy(first, source)
                     continue
-                examples += self._examples(exhibit, self._crabs(exhibit, file))
+                examples += self._examples(source, self._crabs(source, file))
             except _UnreadableError as error:
                 log.error(error)
         for stale in {*self._cache.glob("*.npz")} - seen.keys():
@@ -69,25 +69,25 @@ class ExampleReader:
     def _detector(self) -> Detector:
         return Detector("general")
 
-    def _note_copy(self, first: Exhibit, copy: Exhibit) -> None:
+    def _note_copy(self, first: ExampleSource, copy: ExampleSource) -> None:
         if first.label != copy.label:
             raise CrabsightError(
                 tr("{path} and {other} are one picture, in two classes. Delete one.", path=first.path, other=copy.path)
             )
         self.copies.append(copy.name)
 
-    def _cache_file(self, exhibit: Exhibit) -> Path:
-        with exhibit.path.open("rb") as file:
+    def _cache_file(self, source: ExampleSource) -> Path:
+        with source.path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
-        digest.update(f"{crabsight.__version__} {sorted({frame or 0 for frame, _, _ in exhibit.boxes})}".encode())
+        digest.update(f"{crabsight.__version__} {sorted({frame or 0 for frame, _, _ in source.boxes})}".encode())
         return self._cache / f"{digest.hexdigest()[:24]}.npz"
 
-    def _crabs(self, exhibit: Exhibit, file: Path) -> dict[str, Array]:
+    def _crabs(self, source: ExampleSource, file: Path) -> dict[str, Array]:
         """A row of each of `_COLUMNS` for each underside."""
         with suppress(OSError, ValueError, BadZipFile, KeyError), np.load(file) as stored:
             return {name: stored[name] for name in _COLUMNS}
         try:
-            rows = [row for frame, photo in self._pictures(exhibit) for row in self._rows(frame, photo)]
+            rows = [row for frame, photo in self._pictures(source) for row in self._rows(frame, photo)]
         except CrabsightError as error:
             raise _UnreadableError(error) from None
         crabs = {name: np.array([row[at] for row in rows]) for at, name in enumerate(_COLUMNS)}
@@ -95,11 +95,11 @@ class ExampleReader:
         write_file(file, buffer.getvalue())
         return crabs
 
-    def _pictures(self, exhibit: Exhibit) -> Iterator[tuple[int, Photo]]:
-        if exhibit.path.suffix.lower() not in VIDEO_SUFFIXES:
-            return iter([(-1, self._detector.read(exhibit.path))])
-        wanted = {frame for frame, _, _ in exhibit.boxes if frame is not None}
-        frames = frames_at(exhibit.path, wanted) if wanted else key_frames(exhibit.path, _VIDEO_FRAMES)
+    def _pictures(self, source: ExampleSource) -> Iterator[tuple[int, Photo]]:
+        if source.path.suffix.lower() not in VIDEO_SUFFIXES:
+            return iter([(-1, self._detector.read(source.path))])
+        wanted = {frame for frame, _, _ in source.boxes if frame is not None}
+        frames = frames_at(source.path, wanted) if wanted else key_frames(source.path, _VIDEO_FRAMES)
         return ((index, Photo.of(pixels)) for index, pixels in frames)
 
     def _rows(self, frame: int, photo: Photo) -> Iterator[tuple[object, ...]]:
@@ -114,21 +114,21 @@ class ExampleReader:
                 vectors = *extract.views(crab), extract.ground(crab)
                 yield *(vector.astype(np.float16) for vector in vectors), crab.crop(), box, frame
 
-    def _examples(self, exhibit: Exhibit, crabs: dict[str, Array]) -> Iterator[Example]:
+    def _examples(self, source: ExampleSource, crabs: dict[str, Array]) -> Iterator[Example]:
         if not len(crabs["box"]):
-            self.without_crabs.append(exhibit.name)
+            self.without_crabs.append(source.name)
         for row, (box, frame) in enumerate(zip(crabs["box"], crabs["frame"].tolist(), strict=True)):
             labelled = (
                 label
-                for own_frame, own_box, label in exhibit.boxes
+                for own_frame, own_box, label in source.boxes
                 if (-1 if own_frame is None else own_frame) == frame
                 and box_iou(box[None], np.array([own_box])) > _SAME_CRAB
             )
-            name = f"{exhibit.name}#{row + 1}"
-            if label := exhibit.label or next(labelled, None):
+            name = f"{source.name}#{row + 1}"
+            if label := source.label or next(labelled, None):
                 views = tuple(crabs[view][row] for view in VIEWS)
                 yield Example(
-                    name, label, exhibit.group, exhibit.name, views, crabs["ground"][row], crabs["upright"][row]
+                    name, label, source.group, source.name, views, crabs["ground"][row], crabs["upright"][row]
                 )
 
 

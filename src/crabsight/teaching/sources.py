@@ -17,7 +17,7 @@ _LABEL_SUFFIXES = {".json", ".xml", ".txt", ".yaml"}
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class ExampleSource:
     """A photo or a video, and what its crabs are."""
 
     path: Path
@@ -27,20 +27,20 @@ class Exhibit:
     boxes: Sequence[tuple[int | None, Sequence[float], str]] = ()  # or else the frame, box and class of some
 
 
-def list_exhibits(given: Sequence[Path]) -> list[Exhibit]:
-    exhibits: list[Exhibit] = []
+def list_example_sources(given: Sequence[Path]) -> list[ExampleSource]:
+    sources: list[ExampleSource] = []
     for root in given:
         if not root.exists():
             raise CrabsightError(tr("{root}: no such folder. Check the path.", root=root))
         if (root / SURVEY_FILE).exists():
-            exhibits += _of_survey(root)
+            sources += _of_survey(root)
         else:
             has_labels = not root.is_dir() or any(path.suffix.lower() in _LABEL_SUFFIXES for path in files_under(root))
-            exhibits += (has_labels and [*_of_labels(root)]) or _of_folders(root)
-    return exhibits
+            sources += (has_labels and [*_of_labels(root)]) or _of_folders(root)
+    return sources
 
 
-def _of_folders(root: Path) -> Iterator[Exhibit]:
+def _of_folders(root: Path) -> Iterator[ExampleSource]:
     files = [path.relative_to(root) for path in files_under(root)]
     if loose := [path for path in files if len(path.parts) == 1 and path.suffix.lower() in MEDIA_SUFFIXES]:
         raise CrabsightError(
@@ -54,10 +54,10 @@ def _of_folders(root: Path) -> Iterator[Exhibit]:
             raise errors[0]
         for source in sources:
             within = source.path.relative_to(folder)
-            yield Exhibit(source.path, source.path.relative_to(root).as_posix(), within.parts[0], folder.name)
+            yield ExampleSource(source.path, source.path.relative_to(root).as_posix(), within.parts[0], folder.name)
 
 
-def _of_labels(root: Path) -> Iterator[Exhibit]:
+def _of_labels(root: Path) -> Iterator[ExampleSource]:
     from crabsight.data.audit import audit
     from crabsight.data.problems import log_problems
 
@@ -71,10 +71,10 @@ def _of_labels(root: Path) -> Iterator[Exhibit]:
     for photo, group in zip(photos, checked.groups.names, strict=True):
         boxes = [(None, shape.box.tolist(), shape.label) for shape in photo.objects if shape.label in bodies]
         if boxes and not photo.unchecked:
-            yield Exhibit(photo.path, photo.name, f"{root} {group}", boxes=boxes)
+            yield ExampleSource(photo.path, photo.name, f"{root} {group}", boxes=boxes)
 
 
-def _of_survey(folder: Path) -> Iterator[Exhibit]:
+def _of_survey(folder: Path) -> Iterator[ExampleSource]:
     """Only the crabs that a person has judged."""
     judged = defaultdict(list)
     for crab in every_crab(read_survey(folder)):
@@ -94,4 +94,4 @@ def _of_survey(folder: Path) -> Iterator[Exhibit]:
             raise CrabsightError(
                 tr("{source}: this photo of the survey is gone. Run this where the survey was run.", source=source)
             )
-        yield Exhibit(path, source, f"{folder} {source}", boxes=boxes)
+        yield ExampleSource(path, source, f"{folder} {source}", boxes=boxes)

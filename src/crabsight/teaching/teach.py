@@ -27,7 +27,7 @@ from crabsight.teaching.examples import Example, ExampleReader
 from crabsight.teaching.head import HeadFitter
 from crabsight.teaching.model_file import BaseModelFile, refuse_to_overwrite
 from crabsight.teaching.report import ClassFigures, TeachingSummary, write_teaching_report
-from crabsight.teaching.sources import list_exhibits
+from crabsight.teaching.sources import list_example_sources
 
 FEWEST_EXAMPLES, MOST_EXAMPLES, MOST_CLASSES = 4, 300, 12  # the first two for each class
 _SUSPECT = 0.8  # another class's share, at which an example looks mislabelled
@@ -52,13 +52,13 @@ def teach(
         raise CrabsightError(tr("{path}: the model's name must end in .onnx.", path=path))
     hold(locked_file(path))
     refuse_to_overwrite(path)
-    base, exhibits = BaseModelFile(), list_exhibits(as_paths(examples))
-    named = {exhibit.label for exhibit in exhibits if exhibit.label} | {
-        label for own in exhibits for _, _, label in own.boxes
+    base, sources = BaseModelFile(), list_example_sources(as_paths(examples))
+    named = {source.label for source in sources if source.label} | {
+        label for own in sources for _, _, label in own.boxes
     }
     classes = taught_classes(named, base.info, roles or {})
     names, reader = taught_names(classes), ExampleReader(path.with_name(f".{path.stem}.cache"))
-    found = reader.read([exhibit for exhibit in exhibits if exhibit.label in {*names, None}])
+    found = reader.read([source for source in sources if source.label in {*names, None}])
     crabs = chosen_examples(found, corrections or {}, names)
     summary = fit(crabs, classes, base, reader, path)
     write_teaching_report(path.with_suffix(".report.html"), summary, crabs, language)

@@ -19,7 +19,7 @@ from crabsight.core.photos import encode_jpeg
 from crabsight.teaching.examples import Example, ExampleReader
 from crabsight.teaching.model_file import BaseModelFile
 from crabsight.teaching.report import TeachingSummary, cautions, findings
-from crabsight.teaching.sources import Exhibit, list_exhibits
+from crabsight.teaching.sources import ExampleSource, list_example_sources
 from crabsight.teaching.teach import MOST_CLASSES, chosen_examples, fit, taught_classes
 from crabsight.web.job_routes import JobId, Name, NewJob, job_routes
 from crabsight.web.jobs import Job, Jobs, Running
@@ -52,7 +52,7 @@ def teaching_routes(jobs: Jobs, labellings: Jobs) -> APIRouter:
         stored, model = jobs.describe(job), job.result / MODEL_FILE
         reader = ExampleReader(job.folder / "cache", lambda fraction: running.report(fraction=fraction))
         try:
-            found = reader.read(_exhibits(job, stored))
+            found = reader.read(_example_sources(job, stored))
             _write_wall(job, found)
             summary = _taught(found, stored, reader, model)
         except CrabsightError as error:  # such as too few crabs, which is how every teaching begins
@@ -118,21 +118,21 @@ def teaching_routes(jobs: Jobs, labellings: Jobs) -> APIRouter:
     return router
 
 
-def _labelled(job: Job) -> list[Exhibit]:
-    return list_exhibits([job.folder / _LABELLED]) if (job.folder / _LABELLED).exists() else []
+def _labelled(job: Job) -> list[ExampleSource]:
+    return list_example_sources([job.folder / _LABELLED]) if (job.folder / _LABELLED).exists() else []
 
 
-def _exhibits(job: Job, stored: dict[str, Any]) -> list[Exhibit]:
+def _example_sources(job: Job, stored: dict[str, Any]) -> list[ExampleSource]:
     """Labelled with the ids of classes."""
-    exhibits = [
+    sources = [
         replace(own, boxes=[(frame, box, stored["labels"].get(label, "")) for frame, box, label in own.boxes])
         for own in _labelled(job)
     ]
     for own in stored["classes"]:
         for path in files_under(folder := job.uploads / own["id"]):
             inside = path.relative_to(folder)
-            exhibits.append(Exhibit(path, f"{own['id']}/{inside.as_posix()}", inside.as_posix(), own["id"]))
-    return exhibits
+            sources.append(ExampleSource(path, f"{own['id']}/{inside.as_posix()}", inside.as_posix(), own["id"]))
+    return sources
 
 
 def _write_wall(job: Job, found: Sequence[Example]) -> None:

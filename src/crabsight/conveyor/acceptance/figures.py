@@ -8,7 +8,7 @@ import numpy as np
 
 from crabsight.calibration.mapping import Calibration
 from crabsight.calibration.recheck import Errors, errors_of
-from crabsight.conveyor.acceptance.trial import LabelledCrab, Sighted, Trial
+from crabsight.conveyor.acceptance.trial import CrabPatch, LabelledCrab, Trial
 from crabsight.conveyor.results import LineResult
 from crabsight.core.arrays import Array
 from crabsight.core.intervals import wilson
@@ -49,7 +49,7 @@ class Case(NamedTuple):
     """A crab to look at."""
 
     kind: str  # "missed", "wrong", "double" or "unsure"
-    seen: Sighted
+    seen: CrabPatch
     result: LineResult | None
     target: Array | None  # where its label says, in that picture
 

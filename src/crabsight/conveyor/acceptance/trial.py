@@ -33,7 +33,7 @@ _MOST_REPEATED = 60  # crabs
 
 
 @dataclass(frozen=True, eq=False)
-class Sighted:
+class CrabPatch:
     """A crab in one picture, with only the part of that picture which shows it."""
 
     source: str  # the photo or the frame
@@ -44,7 +44,7 @@ class Sighted:
     origin: Array
 
     @classmethod
-    def of(cls, source: str, frame: Frame, box: Array) -> Sighted:
+    def of(cls, source: str, frame: Frame, box: Array) -> CrabPatch:
         patch, zoom, origin = roi_crop(frame.pixels, box.tolist(), _PATCH)
         return cls(source, frame.seconds, box, patch, zoom, np.array(origin))
 
@@ -55,13 +55,13 @@ class Sighted:
 
 @dataclass(eq=False)
 class LabelledCrab:
-    seen: Sighted
+    seen: CrabPatch
     label: str
     wanted: str  # the status that it should get
     point: Array  # its target, in pixels
     axis: Array  # (2, 2): hinge and tip, or NaN
     is_due: bool  # it lies whole within the calibrated area
-    results: list[tuple[LineResult, Sighted, Array]] = field(default_factory=list)  # with its shift by then
+    results: list[tuple[LineResult, CrabPatch, Array]] = field(default_factory=list)  # with its shift by then
 
 
 class Trial:
@@ -69,7 +69,7 @@ class Trial:
         self._detector, self._settings, self._calibration = detector, settings, calibration
         self._decider = Decider(detector, settings, calibration)
         self.crabs: list[LabelledCrab] = []
-        self.strays: list[tuple[LineResult, Sighted]] = []  # results of no labelled crab
+        self.strays: list[tuple[LineResult, CrabPatch]] = []  # results of no labelled crab
         self.cycles: list[float] = []  # milliseconds for each frame
         self.scatter_mm: list[float] = []  # these two: standard deviations of a crab's target
         self.scatter_deg: list[float] = []
@@ -79,21 +79,21 @@ class Trial:
         decisions, crabs = self._see(frame), self._labelled(photo, frame)
         self.crabs += crabs
         for decision in decisions:
-            overlaps = box_iou(decision.box[None], np.reshape([crab.seen.box for crab in crabs], (-1, 4)))[0]
-            seen = Sighted.of(photo.name, frame, decision.box)
-            if overlaps.max(initial=0) > _SAME_BOX:
-                crabs[overlaps.argmax()].results.append((decision.result, seen, np.zeros(2)))
+            ious = box_iou(decision.box[None], np.reshape([crab.seen.box for crab in crabs], (-1, 4)))[0]
+            seen = CrabPatch.of(photo.name, frame, decision.box)
+            if ious.max(initial=0) > _SAME_BOX:
+                crabs[ious.argmax()].results.append((decision.result, seen, np.zeros(2)))
             else:
                 self.strays.append((decision.result, seen))
 
     def run_video(self, frames: Iterable[Frame], labelled: Mapping[int, LabelledPhoto]) -> None:
         """Results find their crabs by looks, apart from the line's own tracking, which is what is on trial."""
-        results: list[tuple[LineResult, Sighted]] = []
+        results: list[tuple[LineResult, CrabPatch]] = []
         templates: dict[LabelledCrab, Template] = {}
 
         def note(decisions: list[Decision]) -> None:
             results.extend(
-                (own.result, Sighted.of(f"frame {own.frame.index}", own.frame, own.box)) for own in decisions
+                (own.result, CrabPatch.of(f"frame {own.frame.index}", own.frame, own.box)) for own in decisions
             )
 
         for frame in frames:
@@ -127,9 +127,9 @@ class Trial:
         observer, calibration, places, headings = self._decider.observer, self._calibration, [], []
         for shift in _SHIFTS:
             found = self._detector(warp(decision.frame.pixels, np.column_stack([np.eye(2), shift]), *calibration.size))
-            overlaps = box_iou((decision.box + np.tile(shift, 2))[None], found.boxes)[0]
-            overlaps *= np.isin(found.labels, observer.crab_names)
-            seen = observer.observe(found, int(overlaps.argmax())) if overlaps.max(initial=0) > _SAME_BOX else None
+            ious = box_iou((decision.box + np.tile(shift, 2))[None], found.boxes)[0]
+            ious *= np.isin(found.labels, observer.crab_names)
+            seen = observer.observe(found, int(ious.argmax())) if ious.max(initial=0) > _SAME_BOX else None
             if seen and seen.status == decision.result["status"]:
                 places.append(calibration.to_mm(seen.point - shift))
                 headings += [] if seen.axis is None else [calibration.heading(seen.axis - shift)]
@@ -159,10 +159,10 @@ class Trial:
         is_due = shows_whole(box[None], np.array(self._calibration.size)).item() and self._calibration.covers(
             centres(box)
         )
-        return LabelledCrab(Sighted.of(name, frame, box), kind.name, wanted, point, axis, is_due)
+        return LabelledCrab(CrabPatch.of(name, frame, box), kind.name, wanted, point, axis, is_due)
 
 
-def _recognised(seen: Sighted, templates: Mapping[LabelledCrab, Template]) -> tuple[LabelledCrab, Array] | None:
+def _recognised(seen: CrabPatch, templates: Mapping[LabelledCrab, Template]) -> tuple[LabelledCrab, Array] | None:
     """The labelled crab that it shows, and how far that has moved from its own frame."""
     matches = []
     for crab, template in templates.items():

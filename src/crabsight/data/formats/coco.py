@@ -21,7 +21,7 @@ from crabsight.data.formats.raw import (
     number,
     point_rows,
     recorded_size,
-    turned,
+    rotated_outline,
     vertices,
     visible_points,
 )
@@ -68,7 +68,7 @@ def read_coco(file: LabelFile) -> list[RawAnnotation]:
                 continue
             outline, group = _outline(annotation), annotation.get("group_id")
             if len(outline) == 2 and not annotation.get("segmentation"):
-                outline = turned(outline, number(attributes.get("rotation") or 0))
+                outline = rotated_outline(outline, number(attributes.get("rotation") or 0))
             raw.shapes.append(LabelledObject(label, outline, points, None if group is None else str(group)))
     return list(annotations_by_id.values())
 

@@ -20,8 +20,8 @@ from crabsight.data.formats.raw import (
     pairs_in,
     point_name,
     recorded_size,
-    turned,
-    turned_ellipse,
+    rotated_ellipse,
+    rotated_outline,
     vertices,
 )
 from crabsight.data.formats.writing import copy_photos, group_numbers
@@ -101,10 +101,10 @@ def _outlines(element: Element) -> list[Array]:
     listed = element.get("points", "").replace(";", ",").split(",")
     match element.tag:
         case "box":
-            return [turned(pairs(*_EDGES), degrees)]
+            return [rotated_outline(pairs(*_EDGES), degrees)]
         case "ellipse":
             centre, radii = pairs("cx", "cy", "rx", "ry")
-            return [turned_ellipse(centre, radii, degrees)]
+            return [rotated_ellipse(centre, radii, degrees)]
         case "mask":
             return [pairs("left", "top", "width", "height").cumsum(axis=0)]
         case "polygon" if len(listed) >= 6:

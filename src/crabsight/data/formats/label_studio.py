@@ -19,7 +19,7 @@ from crabsight.data.formats.raw import (
     first_entry,
     number,
     pairs_in,
-    turned_ellipse,
+    rotated_ellipse,
     vertices,
 )
 
@@ -101,7 +101,7 @@ def _outline(value: dict[str, Any], scale: Array) -> Array | None:
         return None
     origin, degrees = pairs_in(value, "x", "y") * scale, number(value.get("rotation") or 0)
     if "radiusX" in value:
-        return turned_ellipse(origin[0], pairs_in(value, "radiusX", "radiusY")[0] * scale, degrees)
+        return rotated_ellipse(origin[0], pairs_in(value, "radiusX", "radiusY")[0] * scale, degrees)
     if "height" not in value:
         return origin
     box = corners(np.append((0, 0), pairs_in(value, "width", "height") * scale))

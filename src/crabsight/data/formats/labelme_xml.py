@@ -12,7 +12,7 @@ from crabsight.data.formats.raw import (
     class_name,
     cvat_rotation,
     recorded_size,
-    turned,
+    rotated_outline,
     vertices,
 )
 
@@ -34,7 +34,7 @@ def read_labelme_xml(file: LabelFile) -> list[RawAnnotation]:
                 outline = vertices([point.findtext(axis) for point in element.iterfind("polygon/pt") for axis in "xy"])
                 rotation = _ROTATION.search(element.findtext("attributes", ""))
                 if rotation and element.findtext("type", "").strip() == "bounding_box":  # CVAT writes it unturned
-                    outline = turned(outline, cvat_rotation(rotation[1]))
+                    outline = rotated_outline(outline, cvat_rotation(rotation[1]))
             raw.add(class_name(element.findtext("name")), outline)
     return [raw]
 

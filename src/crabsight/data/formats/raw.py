@@ -119,7 +119,7 @@ def recorded_size(width: Any, height: Any) -> tuple[float, float] | None:
     return size if min(size) > 0 else None
 
 
-def turned(outline: Array, degrees: float) -> Array:
+def rotated_outline(outline: Array, degrees: float) -> Array:
     """An outline, or the box that two corners span, turned clockwise on screen about its centre."""
     if not degrees:
         return outline
@@ -136,8 +136,8 @@ def cvat_rotation(value: str | None) -> float:
         return 0
 
 
-def turned_ellipse(centre: Array, radii: Array, degrees: float) -> Array:
-    return turned(ellipse(np.concatenate([centre - radii, centre + radii])), degrees)
+def rotated_ellipse(centre: Array, radii: Array, degrees: float) -> Array:
+    return rotated_outline(ellipse(np.concatenate([centre - radii, centre + radii])), degrees)
 
 
 def pairs_in(fields: Mapping[str, Any], *names: str) -> Array:

@@ -18,7 +18,7 @@ from crabsight.data.formats.raw import (
     class_name,
     number,
     pairs_in,
-    turned_ellipse,
+    rotated_ellipse,
     vertices,
 )
 
@@ -78,7 +78,7 @@ def _outline(shape: dict[str, Any]) -> Array | None:
             return vertices(np.ravel([shape["all_points_x"], shape["all_points_y"]], "F").tolist())
         case "circle" | "ellipse":
             centre, radii = pairs_in(shape, "cx", "cy", *(("r", "r") if "r" in shape else ("rx", "ry")))
-            return turned_ellipse(centre, radii, math.degrees(number(shape.get("theta", 0))))
+            return rotated_ellipse(centre, radii, math.degrees(number(shape.get("theta", 0))))
         case "point":
             return pairs_in(shape, "cx", "cy")
     return None

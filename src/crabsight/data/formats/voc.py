@@ -21,7 +21,7 @@ from crabsight.data.formats.raw import (
     cvat_rotation,
     number,
     recorded_size,
-    turned,
+    rotated_outline,
     vertices,
 )
 from crabsight.data.formats.writing import copy_photos, short_name, warn_of_loss
@@ -44,11 +44,11 @@ def read_voc(file: LabelFile) -> list[RawAnnotation]:
 def _outline(element: Element) -> Array:
     if (rotated := element.find("robndbox")) is not None:
         x, y, width, height, radians = _numbers(rotated, "cx", "cy", "w", "h", "angle")
-        return turned((x, y) + np.array([[-0.5], [0.5]]) * (width, height), math.degrees(radians))
+        return rotated_outline((x, y) + np.array([[-0.5], [0.5]]) * (width, height), math.degrees(radians))
     if (box := element.find("bndbox")) is None:
         raise MalformedError(tr("<bndbox> is missing"))
     degrees = element.findtext("attributes/attribute[name='rotation']/value")  # CVAT writes the box unturned
-    return turned(bounding_box(vertices(_numbers(box, *_SIDES))).reshape(2, 2), cvat_rotation(degrees))
+    return rotated_outline(bounding_box(vertices(_numbers(box, *_SIDES))).reshape(2, 2), cvat_rotation(degrees))
 
 
 def _numbers(parent: Element, *tags: str) -> list[float]:

@@ -14,7 +14,7 @@ _SKETCH_DIFFERENCE, _DETAIL_DIFFERENCE = 7, 11  # the most, in grey levels, that
 _COMPARED = 4  # the nearest earlier photos
 
 
-class Repeats:
+class DuplicateFinder:
     def __init__(self) -> None:
         self._paths, self._sketches = list[Path](), np.empty((64, _SKETCH**2), np.int16)
 
