@@ -51,6 +51,15 @@ def test_a_lower_minimum_score_only_adds_detections(detector, drawn):
         assert everything.boxes[: len(usual)] == pytest.approx(usual.boxes, abs=0.01)
 
 
+def test_many_photos_give_in_order_what_each_gives_alone(detector, drawn, tmp_path):
+    paths = [shutil.copy(photo.path, tmp_path / f"{index:02d}.jpg") for index, photo in enumerate(drawn + drawn[:6])]
+    (tmp_path / "07 cut.jpg").write_bytes(drawn[0].path.read_bytes()[:5000])
+    errors = []
+    records = list(crabsight.detect(tmp_path, crabsight.Detector(threads=4), on_error=errors.append))
+    assert [record["detections"] for record in records] == [detector(path).as_records() for path in paths]
+    assert "07 cut.jpg" in str(*errors)
+
+
 def test_threads_can_share_a_detector(detector, drawn):
     frames = [read_photo(photo.path).pixels for photo in drawn]
     with ThreadPoolExecutor(8) as pool:

@@ -18,10 +18,10 @@ from crabsight.runtime.model_info import METADATA_KEY, VERIFIER, ModelInfo
 INPUT_NAME, OUTPUT_NAMES = "image", ("scores", "offsets")
 MAX_MODEL_BYTES = 2**31  # the limit of the ONNX format
 _TINY_BYTES, _TINY_INPUT = 8e6, 256
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = os.process_cpu_count() or 1
 # With 0, ONNX Runtime also pins each thread to a core, even to one that this process was told to keep off.
-_ALL_THREADS = 0 if os.cpu_count() == _CORES else _CORES
-_TINY_THREADS = 2 if _CORES > 2 else 0
+_ALL_THREADS = 0 if os.cpu_count() == CORES else CORES
+_TINY_THREADS = 2 if CORES > 2 else 0
 
 
 class OpenVino:
@@ -83,6 +83,10 @@ class OnnxRuntime:
         cuda = cuda and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
         providers = ["CUDAExecutionProvider", "CPUExecutionProvider"] if cuda else ["CPUExecutionProvider"]
         self.session = onnxruntime.InferenceSession(graph, options, providers=providers)
+        self._graph, self.uses_cuda = graph, cuda
+
+    def single_threaded(self) -> OnnxRuntime:
+        return OnnxRuntime(self._graph, 1, cuda=False)
 
     def metadata(self, key: str) -> str | None:
         return self.session.get_modelmeta().custom_metadata_map.get(key)
@@ -145,6 +149,10 @@ def _load(path: Path, backend: Callable[[bytes], Backend]) -> tuple[ModelInfo, l
     return info, networks
 
 
+def is_tiny(info: ModelInfo) -> bool:
+    return info.precision == "int8" and info.preprocess.photo_size <= _TINY_INPUT
+
+
 def _load_on_best(path: Path, threads: int) -> tuple[ModelInfo, list[Backend]]:
     """OpenVINO on x86, except for INT8 models that are tiny or dynamically quantised.
 
@@ -153,7 +161,7 @@ def _load_on_best(path: Path, threads: int) -> tuple[ModelInfo, list[Backend]]:
     """
     if path.stat().st_size <= _TINY_BYTES:
         info, networks = _load(path, partial(OnnxRuntime, threads=threads or _TINY_THREADS, cuda=False))
-        if info.precision == "int8" and info.preprocess.photo_size <= _TINY_INPUT:
+        if is_tiny(info):
             return info, networks
     if b"DynamicQuantizeLinear" in path.read_bytes():
         return _load(path, partial(OnnxRuntime, threads=threads, cuda=False))

@@ -4,7 +4,7 @@ import json
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
@@ -13,15 +13,16 @@ from crabsight.core.drawing import annotate
 from crabsight.core.errors import CrabsightError, log
 from crabsight.core.files import PathLike, as_paths, write_file
 from crabsight.core.locks import locked_folder
-from crabsight.core.parallel import prefetched
+from crabsight.core.parallel import prefetch_map
 from crabsight.core.photos import Photo, encode_jpeg, read_photo
-from crabsight.core.video import Video, writing_video
+from crabsight.core.video import BrokenVideoError, Video, writing_video
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import SHIPPED_MODELS
 from crabsight.runtime.small_crabs import SizeCheck
-from crabsight.runtime.sources import DETECTED, Source, decoded, list_sources
+from crabsight.runtime.sources import DETECTED, Source, list_sources, map_photos
 
 _PICTURE_SIDE = 1600  # an annotated picture is for looking at, so a huge photo is shown reduced
+_MANY_PHOTOS = 32  # from which `Detector.concurrent` repays its making
 
 
 class PhotoRecord(TypedDict):
@@ -70,49 +71,57 @@ def stream_records(
     listed, errors = list_sources(sources, skip=folder)
     for error in errors:
         on_error(error)
+    if len(listed) >= _MANY_PHOTOS or any(source.is_video for source in listed):
+        detector = detector.concurrent()
+
+    def detect_in_photo(source: Source) -> tuple[Photo, Detections]:
+        found = detector(photo := detector.read(source.path), min_score)
+        if folder:
+            picture = annotate(read_photo(source.path, _PICTURE_SIDE).shrunk(_PICTURE_SIDE), found)
+            write_file(folder / source.name.with_suffix(f"{DETECTED}.jpg"), encode_jpeg(picture))
+        return photo, found
+
     sizes = SizeCheck(detector)
-    with locked_folder(folder):
-        for source, photo in decoded(listed, detector.read):
-            if isinstance(photo, CrabsightError):
-                on_error(photo)
-            elif photo is None:
+    with locked_folder(folder), closing(map_photos(detect_in_photo, listed, detector.workers)) as results:
+        for source, result in results:
+            if isinstance(result, CrabsightError):
+                on_error(result)
+            elif result is None:
                 try:
-                    yield from _detect_in_video(source, detector, folder, min_score, on_error)
+                    yield from _detect_in_video(source, detector, folder, min_score)
                 except CrabsightError as error:
                     on_error(error)
             else:
-                found = detector(photo, min_score)
-                if sizes.add(photo, found):
+                if sizes.add(*result):
                     _warn_of_small_crabs(source, detector)
-                if folder:
-                    picture = annotate(read_photo(source.path, _PICTURE_SIDE).shrunk(_PICTURE_SIDE), found)
-                    write_file(folder / source.name.with_suffix(f"{DETECTED}.jpg"), encode_jpeg(picture))
-                yield record_of(source.path.as_posix(), photo, found)
+                yield record_of(source.path.as_posix(), *result)
 
 
 def _detect_in_video(
-    source: Source,
-    detector: Detector,
-    folder: Path | None,
-    min_score: float | None,
-    on_error: Callable[[CrabsightError], None],
+    source: Source, detector: Detector, folder: Path | None, min_score: float | None
 ) -> Iterator[PhotoRecord]:
-    video = Video(source.path)
+    """Damage is raised last, so that the frames before it keep their records and their annotated copy."""
+    video, sizes, damage = Video(source.path), SizeCheck(detector), list[BrokenVideoError]()
     target = folder and folder / source.name.with_suffix(f"{DETECTED}.mp4")
-    with writing_video(target, video.fps) if target else nullcontext() as append:
-        index, sizes = -1, SizeCheck(detector)
+
+    def frames() -> Iterator[Photo]:
         try:
-            for index, photo in enumerate(map(Photo.of, prefetched(iter(video)))):
-                found = detector(photo, min_score)
-                if sizes.add(photo, found):
-                    _warn_of_small_crabs(source, detector)
-                if append:
-                    append(annotate(photo, found))
-                yield record_of(source.path.as_posix(), photo, found, frame=index)
-        except CrabsightError as error:
-            if index < 0:
-                raise
-            on_error(error)  # handled inside the writer, to keep the frames that came before the damage
+            yield from map(Photo.of, video)
+        except BrokenVideoError as error:
+            damage.append(error)
+
+    with writing_video(target, video.fps) if target else nullcontext() as append:
+        results, index = prefetch_map(lambda photo: (photo, detector(photo, min_score)), frames(), detector.workers), -1
+        for index, (photo, found) in enumerate(results):
+            if sizes.add(photo, found):
+                _warn_of_small_crabs(source, detector)
+            if append:
+                append(annotate(photo, found))
+            yield record_of(source.path.as_posix(), photo, found, frame=index)
+        if damage and index < 0:  # inside the writer, which then leaves no file
+            raise damage[0]
+    if damage:
+        raise damage[0]
 
 
 def _warn_of_small_crabs(source: Source, detector: Detector) -> None:

@@ -1,8 +1,10 @@
 """The detector that users call."""
 
+import copy
 import os
 import threading
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +14,13 @@ from crabsight.core.detections import Detections
 from crabsight.core.errors import CrabsightError
 from crabsight.core.files import PathLike
 from crabsight.core.photos import ImageLike, Photo, as_photo, read_photo
-from crabsight.runtime.backends import open_model
+from crabsight.runtime.backends import CORES, Backend, OnnxRuntime, is_tiny, open_model
 from crabsight.runtime.body_width import body_span
 from crabsight.runtime.model_info import SHIPPED_MODELS
 from crabsight.runtime.pipeline import Pipeline
 from crabsight.runtime.taught import TaughtPipeline
+
+_MOST_WORKERS = 4  # a fifth of a detection is Python, which threads cannot share
 
 
 class Detector:
@@ -34,12 +38,28 @@ class Detector:
             raise CrabsightError(f"threads is {threads!r}. Give a whole number, or 0 for as many as help.")
         name = "bundled" if path is None else os.fspath(path)
         self.is_shipped, self.path = name in SHIPPED_MODELS, SHIPPED_MODELS.get(name, Path(name))
-        self.info, self.networks = open_model(self.path, backend, threads)
-        self.backend, self._pipeline = (
-            self.networks[0].name,
-            (TaughtPipeline if self.info.taught else Pipeline)(self.info, self.networks),
-        )
-        self._lock = threading.Lock()  # a back end has one set of buffers
+        self.info, networks = open_model(self.path, backend, threads)
+        self.workers = min(threads or CORES, _MOST_WORKERS)  # photos that are worth working on at once
+        self._use(networks, threading.Lock())  # OpenVINO has one set of buffers, and either runtime takes every core
+
+    def _use(self, networks: list[Backend], lock: AbstractContextManager[object]) -> None:
+        self.networks, self.backend, self._lock = networks, networks[0].name, lock
+        self._pipeline = (TaughtPipeline if self.info.taught else Pipeline)(self.info, networks)
+
+    def concurrent(self) -> Detector:
+        """The same model for several threads at once. A tiny one does more on a core a photo than on two in turn.
+
+        The first call takes as long as loading the model. Other models give themselves.
+        """
+        return self._single_threaded or self
+
+    @cached_property
+    def _single_threaded(self) -> Detector | None:
+        on_cpu = [network for network in self.networks if isinstance(network, OnnxRuntime) and not network.uses_cuda]
+        if on_cpu != self.networks or not is_tiny(self.info) or self.workers == 1:
+            return None
+        (other := copy.copy(self))._use([network.single_threaded() for network in on_cpu], nullcontext())
+        return other
 
     @property
     def is_slow(self) -> bool:

@@ -1,6 +1,6 @@
 """The photos and videos that a list of files and folders stands for."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from crabsight.core.errors import CrabsightError
 from crabsight.core.files import UniqueNames, files_under
 from crabsight.core.i18n import tr
 from crabsight.core.parallel import prefetch_map
-from crabsight.core.photos import PHOTO_SUFFIXES, UNREAD_PHOTO_SUFFIXES, Photo
+from crabsight.core.photos import PHOTO_SUFFIXES, UNREAD_PHOTO_SUFFIXES, UnreadablePhotoError
 from crabsight.core.video import VIDEO_SUFFIXES
 
 MEDIA_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
@@ -66,15 +66,15 @@ def _is_our_own(path: Path) -> bool:
     return is_crop or path.stem.endswith((DETECTED, SURVEYED))
 
 
-def decoded(
-    sources: Sequence[Source], read: Callable[[Path], Photo]
-) -> Iterator[tuple[Source, Photo | CrabsightError | None]]:
-    """Each source with its photo, read in advance, or with why it cannot be read. A video comes with None."""
+def map_photos[Result](
+    work: Callable[[Source], Result], sources: Sequence[Source], threads: int = 2
+) -> Generator[tuple[Source, Result | UnreadablePhotoError | None]]:
+    """Each source with its result, made in advance, or with why it cannot be read. A video comes with None."""
 
-    def decode(source: Source) -> Photo | CrabsightError | None:
+    def attempt(source: Source) -> tuple[Source, Result | UnreadablePhotoError | None]:
         try:
-            return None if source.is_video else read(source.path)
-        except CrabsightError as error:
-            return error
+            return source, None if source.is_video else work(source)
+        except UnreadablePhotoError as error:
+            return source, error
 
-    return zip(sources, prefetch_map(decode, sources), strict=True)
+    return prefetch_map(attempt, sources, threads)

@@ -13,7 +13,7 @@ from crabsight.core.files import natural_order
 from crabsight.core.parallel import prefetched
 from crabsight.core.photos import Photo
 from crabsight.core.video import BrokenVideoError, Video, writing_video
-from crabsight.runtime.sources import SURVEYED, Source, decoded
+from crabsight.runtime.sources import SURVEYED, Source, map_photos
 from crabsight.surveys.duplicates import DuplicateFinder
 from crabsight.surveys.video_counter import SurveyFrame, VideoCounter
 from crabsight.surveys.views import CrabCounter, View
@@ -55,7 +55,8 @@ class SurveyReader:
                 yield self.counter.at_photo(self._name(source.path), photo)
 
     def _photos(self, sources: Sequence[Source]) -> Iterator[tuple[Source, Photo]]:
-        for done, (source, photo) in enumerate(decoded(sources, self.counter.detector.read)):
+        photos = map_photos(lambda source: self.counter.detector.read(source.path), sources)
+        for done, (source, photo) in enumerate(photos):
             self.on_progress(done / len(self.sources))
             if isinstance(photo, Photo):
                 yield source, photo

@@ -37,7 +37,7 @@ def inspect_routes(models: Models) -> APIRouter:
         file: UploadFile, model: str | None = None, min_score: Annotated[float | None, Query(ge=0, le=1)] = None
     ) -> Mapping[str, Any]:
         """A detect record, in pixels of the upright photo. `min_score` is by default the model's threshold."""
-        detector = models.detector(model)
+        detector = models.detector(model).concurrent()
         with DECODING:
             photo = _decoded(file, detector.info.preprocess.decode_size)
             found = detector(photo, min_score)
