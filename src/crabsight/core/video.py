@@ -54,17 +54,20 @@ class Video:
                 stamp, last = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, times[-1] if times else -1 / self.fps
                 times.append(stamp if stamp > last else last + 1 / self.fps)  # some have no stamp
                 shown = cv2.resize(frame, None, fx=stretch[0], fy=stretch[1]) if stretch != (1, 1) else frame
-                yield times[-1], cv2.cvtColor(shown, cv2.COLOR_BGR2RGB, dst=shown)
+                yield times[-1], cv2.cvtColor(shown, cv2.COLOR_BGR2RGB)
         finally:
             self._capture.release()
         if damage := self._damage(times):
             raise BrokenVideoError(tr("{path}: {damage}. Copy it again.", path=self.path, damage=damage))
 
     def _decoded(self) -> Iterator[Pixels]:
-        """The decoder fails alike at damage and at the end, so it is tried for as many frames as are still due."""
-        count = failures = 0
+        """BGR frames, each of which overwrites the last: fresh memory costs as much as decoding into it.
+
+        The decoder fails alike at damage and at the end, so it is tried for as many frames as are still due.
+        """
+        count, failures, frame = 0, 0, None
         while failures <= min(max(self.frame_count - count, 0), _MOST_FAILED_READS):
-            is_read, frame = self._capture.read()
+            is_read, frame = self._capture.read(frame)
             count, failures = count + is_read, 0 if is_read else failures + 1
             if is_read:
                 yield frame
@@ -140,6 +143,10 @@ def writing_video(path: Path, fps: float) -> Iterator[Callable[[Pixels], None]]:
 def frames_folder(video: Path) -> Path:
     """Where `label` puts a video's frames."""
     return video.with_name(f"{video.stem}_frames")
+
+
+def frame_name(video: Path, index: int) -> str:
+    return f"{video.stem}_frame_{index:06d}.jpg"
 
 
 def frames_at(path: Path, numbers: Collection[int]) -> Iterator[tuple[int, Pixels]]:

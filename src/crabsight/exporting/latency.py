@@ -13,13 +13,13 @@ from crabsight.runtime.detector import Detector
 from crabsight.runtime.pipeline import Pipeline
 
 TIMED_PHOTOS = 6
-_FEWEST_ROUNDS, _MOST_ROUNDS = 3, 40
+_FEWEST_ROUNDS, _MOST_ROUNDS, _SECONDS = 3, 40, 1
 
 
-def median_milliseconds(calls: Sequence[Callable[[], object]], seconds: float = 1) -> list[float]:
+def median_milliseconds(calls: Sequence[Callable[[], object]]) -> list[float]:
     """The time of each call. They take turns, so that a busy moment slows them all alike."""
     rounds: list[list[float]] = []
-    end = time.perf_counter() + seconds
+    end = time.perf_counter() + _SECONDS
     while len(rounds) < _FEWEST_ROUNDS or (len(rounds) < _MOST_ROUNDS and time.perf_counter() < end):
         rounds.append([])
         for call in calls:

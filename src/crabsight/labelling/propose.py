@@ -15,7 +15,7 @@ from crabsight.core.i18n import tr
 from crabsight.core.locks import locked_folder
 from crabsight.core.photos import PHOTO_SUFFIXES, copy_photo, encode_jpeg, opens_everywhere, read_header
 from crabsight.core.scope import hold, job_scope
-from crabsight.core.video import frames_folder
+from crabsight.core.video import frame_name, frames_folder
 from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledPhoto
 from crabsight.data.reader import Reading, read_dataset
@@ -97,7 +97,7 @@ def _photos_to_label(source: Source, out: Path | None, frames: int, labelled: se
     home = source.path if out is None else out / source.name
     if source.is_video:
         for index, frame in key_frames(source.path, frames):
-            path = frames_folder(home) / f"{home.stem}_frame_{index:06d}.jpg"
+            path = frames_folder(home) / frame_name(home, index)
             if path.exists():  # without labels, it is from a run that was stopped
                 yield None if _has_labels(path) else path
             else:

@@ -19,6 +19,7 @@ SIZE, CONTEXT = 80, 1.5  # of the crop: in pixels, and in long sides of the tail
 OUTLINE_POINTS = 32
 DIRECTIONS = ellipse(np.array([-1, -1, 1, 1]), OUTLINE_POINTS)  # of the outline's points, from the crop's middle
 _BLOCKS = 3  # of the stride-16 stage's six
+_WIDTH = 128
 _STEP = 0.1  # crop sides for an output of 1
 
 
@@ -29,14 +30,14 @@ class Aligner(Network):
     usual: Tensor
     directions: Tensor
 
-    def __init__(self, imagenet: Mapping[str, Tensor] | None = None, width: int = 128) -> None:
+    def __init__(self, imagenet: Mapping[str, Tensor] | None = None) -> None:
         backbone = feature_extractor(BACKBONE, (16,), imagenet)
         defaults = backbone.model.pretrained_cfg
         super().__init__(Config(strides=(SIZE,)), defaults["mean"], defaults["std"])
         del backbone.model.blocks[2][_BLOCKS:]
         self.backbone, (channels,) = backbone, backbone.feature_info.channels()
-        self.tower = nn.Sequential(conv_norm(channels, 32), nn.Conv2d(32, width, SIZE // 16), nn.ReLU(inplace=True))
-        self.offsets = nn.Conv2d(width, 4 + OUTLINE_POINTS, 1)  # two points, and the length of each ray
+        self.tower = nn.Sequential(conv_norm(channels, 32), nn.Conv2d(32, _WIDTH, SIZE // 16), nn.ReLU(inplace=True))
+        self.offsets = nn.Conv2d(_WIDTH, 4 + OUTLINE_POINTS, 1)  # two points, and the length of each ray
         nn.init.normal_(self.offsets.weight, std=0.003)
         directions = torch.tensor(DIRECTIONS, dtype=torch.float32)
         self.register_buffer("directions", directions, persistent=False)

@@ -9,12 +9,9 @@ from torch import Tensor, nn
 from crabsight.models.network import in_float32
 
 
-def conv_norm(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, dilation: int = 1) -> nn.Sequential:
-    """An even kernel is not padded, so that it can cut an image into patches."""
-    convolution = nn.Conv2d(
-        inputs, outputs, kernel, stride, dilation * (kernel // 2) * (kernel % 2), dilation, bias=False
-    )
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+def conv_norm(inputs: int, outputs: int) -> nn.Sequential:
+    """A pointwise convolution, batch norm and ReLU."""
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 def separable(inputs: int, outputs: int, kernel: int = 5, stride: int = 1) -> nn.Sequential:

@@ -101,6 +101,6 @@ def feature_extractor(name: str, strides: Sequence[int], imagenet: Mapping[str, 
 
 
 def in_float32(layer: nn.Conv2d, features: Tensor) -> Tensor:
-    """Apply a read-out outside mixed precision, because bfloat16 is too coarse for coordinates."""
+    """Apply a prediction layer outside mixed precision, because bfloat16 is too coarse for coordinates."""
     with torch.autocast(features.device.type, enabled=False):
         return layer(features.to(layer.weight.dtype))

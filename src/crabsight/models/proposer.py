@@ -15,14 +15,15 @@ from crabsight.models.size import freeze_early_layers
 
 BACKBONE, STRIDES = "mobilenetv4_conv_small.e2400_r224_in1k", (8, 16)
 _BLOCKS = 3  # of the stride-16 stage's six
+_WIDTH = 64
 
 
 class Proposer(Network):
-    def __init__(self, imagenet: Mapping[str, Tensor] | None = None, width: int = 64) -> None:
+    def __init__(self, imagenet: Mapping[str, Tensor] | None = None) -> None:
         backbone = feature_extractor(BACKBONE, STRIDES, imagenet)
         defaults = backbone.model.pretrained_cfg
         super().__init__(Config(strides=STRIDES), defaults["mean"], defaults["std"])
-        self.backbone, (fine, coarse), narrow = backbone, backbone.feature_info.channels(), width // 2
+        self.backbone, (fine, coarse), width, narrow = backbone, backbone.feature_info.channels(), _WIDTH, _WIDTH // 2
         del backbone.model.blocks[2][_BLOCKS:]
         self.lateral, self.top_down = conv_norm(fine, narrow), conv_norm(width, narrow)
         self._levels = [

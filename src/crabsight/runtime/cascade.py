@@ -154,10 +154,10 @@ class BodyRefiner:
             if not rank:
                 shares = (votes[:: len(self._slots), None] @ class_scores)[:, 0].take(self._body_ids, axis=1) + 1e-9
             if rank + 1 < self._roi.max_parts:  # NMS, for the next part of each class
-                overlaps = np.array(
+                ious = np.array(
                     [box_iou(leader[None], own)[0] for leader, own in zip(leader_boxes, boxes, strict=True)]
                 )
-                eligible = eligible * (overlaps < self._config.roi_nms_iou)
+                eligible = eligible * (ious < self._config.roi_nms_iou)
         return (
             np.concatenate(found_shapes, 1),
             np.concatenate(found_scores, 1, dtype=float),

@@ -72,10 +72,10 @@ class Pipeline:
             return self.predict(Photo.of(pixels), min_score), np.zeros(len(expected), bool)
         floor = min(min_score, self.info.threshold)
         proposals = self._propose(pixels, self.info.preprocess, floor)
-        overlaps = box_iou(boxes := np.reshape([proposal.shape for proposal in proposals], (-1, 4)), expected)
-        are_there = overlaps.max(axis=0, initial=0) > _SAME_BODY
+        ious = box_iou(boxes := np.reshape([proposal.shape for proposal in proposals], (-1, 4)), expected)
+        are_there = ious.max(axis=0, initial=0) > _SAME_BODY
         pieces = coverage(boxes, expected[are_there]).max(axis=1, initial=0) > _PIECE
-        wanted = ~pieces & (overlaps[:, are_there].max(axis=1, initial=0) <= _SAME_BODY)
+        wanted = ~pieces & (ious[:, are_there].max(axis=1, initial=0) <= _SAME_BODY)
         if only is not None:
             wanted &= box_iou(boxes, np.vstack([only, expected[~are_there]])).max(axis=1, initial=0) > _NEAR_BODY
         found = self._refiner.refine(pixels, [*compress(proposals, wanted)], floor, expected[are_there])
@@ -110,8 +110,8 @@ class Pipeline:
         for turn in turns:
             turned = warp(pixels, affine(turn, centres(box), size / 2), *size.tolist())
             boxes = np.vstack([self.predict(Photo.of(turned), self.info.threshold / 2).boxes, middle])
-            overlaps = np.append(box_iou(boxes[:-1], middle[None]), _SAME_BODY)
-            turned_boxes.append(boxes[overlaps.argmax()] - np.tile(size / 2, 2))
+            ious = np.append(box_iou(boxes[:-1], middle[None]), _SAME_BODY)
+            turned_boxes.append(boxes[ious.argmax()] - np.tile(size / 2, 2))
         return np.array(turned_boxes)
 
     def _propose(self, pixels: Pixels, preprocess: PreprocessConfig, min_score: float) -> list[Candidate]:

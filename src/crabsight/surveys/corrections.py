@@ -13,7 +13,7 @@ from crabsight.core.errors import CrabsightError
 from crabsight.core.files import UniqueNames, write_file
 from crabsight.core.i18n import tr
 from crabsight.core.photos import copy_photo, encode_jpeg, read_header
-from crabsight.core.video import frames_at
+from crabsight.core.video import frame_name, frames_at
 from crabsight.data.formats.labelme import save_labelme
 from crabsight.data.labels import LabelledObject, LabelledPhoto
 from crabsight.surveys.summary import CrabRecord, Survey, every_crab, summarised
@@ -76,5 +76,5 @@ def _pictures(source: Path, frames: set[int | None], target: Path) -> Iterator[t
         yield None, copy_photo(source, target)
         return
     for index, pixels in frames_at(source, {frame for frame in frames if frame is not None}):
-        write_file(path := target.with_name(f"{target.stem}_frame_{index:06d}.jpg"), encode_jpeg(pixels, 95))
+        write_file(path := target.with_name(frame_name(target, index)), encode_jpeg(pixels, 95))
         yield index, path

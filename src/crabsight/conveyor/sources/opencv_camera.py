@@ -85,7 +85,7 @@ class OpenCvCamera(LiveCamera):
                         "{camera} is fired, but its H.264 or H.265 comes a frame late. Choose MJPEG",
                         camera=self._shown_name,
                     )
-                last, rgb = now, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
+                last, rgb = now, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
                 yield Frame(0, now, now - options.delay, rgb) if now >= trusted_from and not late else None
         finally:
             capture.release()

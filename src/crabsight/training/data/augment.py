@@ -1,6 +1,6 @@
 """Geometric augmentation: random views of the training photos, with their labels moved to match.
 
-A canvas is a mosaic of views, a single view, or four crops. Augmenter centre on objects, so that a CPU
+A canvas is a mosaic of views, a single view, or four crops. Views centre on objects, so that a CPU
 spends its few steps on animals rather than on background.
 """
 

@@ -13,10 +13,8 @@ from crabsight.core.geometry import ellipse
 from crabsight.core.parallel import prefetch_map
 from crabsight.core.photos import read_photo
 from crabsight.data.labels import LabelledObject, LabelledPhoto
+from crabsight.models.aligner import DIRECTIONS, OUTLINE_POINTS
 from crabsight.runtime.model_info import ModelInfo
-
-_OUTLINE_POINTS = 32
-_DIRECTIONS = ellipse(np.array([-1, -1, 1, 1]), _OUTLINE_POINTS)
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ def load_samples(photos: Sequence[LabelledPhoto], info: ModelInfo, cache: Path) 
             for labelled, photo in zip(photos, decoded, strict=True):
                 start = file.seek(-file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
                 file.write(photo.pixels.tobytes())
-                outlines = np.reshape([outline_of(shape) for shape in labelled.objects], (-1, _OUTLINE_POINTS, 2))
+                outlines = np.reshape([outline_of(shape) for shape in labelled.objects], (-1, OUTLINE_POINTS, 2))
                 truth = labelled.truth_as(info.classes)
                 sample = Sample(
                     pixels=StoredPixels(cache, start, photo.pixels.shape),
@@ -87,5 +85,5 @@ def outline_of(labelled: LabelledObject) -> Array:
     corners, turned by 45 degrees, would double its area.
     """
     if labelled.is_box:
-        return ellipse(labelled.box, _OUTLINE_POINTS)
-    return labelled.outline[(_DIRECTIONS @ labelled.outline.T).argmax(axis=1)]
+        return ellipse(labelled.box, OUTLINE_POINTS)
+    return labelled.outline[(DIRECTIONS @ labelled.outline.T).argmax(axis=1)]
