@@ -2,10 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import timm
 from helpers import geometric_augmentation, labelled, with_key_points
+from safetensors.torch import save_file
 
 from crabsight.core.geometry import centres, ellipse, sides
 from crabsight.data.roles import infer_classes
+from crabsight.models.proposer import BACKBONE
 from crabsight.training.data.cascade import CascadeAugmenter
 from crabsight.training.data.dataset import Sample
 from crabsight.training.initialise import initial_model
@@ -76,6 +79,13 @@ def test_crops_keep_sizes_apart_when_scale_is_a_cue():
     photos = [labelled("a", ("female", [0, 0, 20, 20]), ("male", [50, 50, 90, 90]))]
     roi = choose_body_roi(photos, infer_classes(photos), (0.9, 1.1), (16,))
     assert roi.fixed_side == pytest.approx(0.4 * roi.context)
+
+
+def test_a_run_from_imagenet_gains_an_aligner_with_those_weights(drawn, tmp_path):
+    weights = timm.create_model(BACKBONE).state_dict()
+    save_file(weights, file := str(tmp_path / "imagenet.safetensors"))
+    aligner = initial_model(drawn, Settings(backbone_file=file)).network.aligner
+    assert aligner.backbone.model.conv_stem.weight.equal(weights["conv_stem.weight"])
 
 
 def test_a_run_from_bundled_aligns_tails_and_trusts_outlines_only_where_it_can_learn_them(drawn):

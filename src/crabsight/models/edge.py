@@ -56,7 +56,7 @@ class Edge(Network):
         self.levels = nn.ModuleDict({str(stride): level for stride, level in self._levels.items()})
         self.lateral = conv_norm(fine, width) if 8 in config.strides else None
         self.proposer = Proposer(imagenet if config.backbone == BACKBONE else None) if config.cascade else None
-        self.aligner = Aligner() if config.aligns else None
+        self.aligner = Aligner(imagenet if config.backbone == BACKBONE else None) if config.aligns else None
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         fine, coarse = self.backbone(self.normalised(images))

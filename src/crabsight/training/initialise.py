@@ -21,7 +21,7 @@ from crabsight.models.size import set_widths, widths
 from crabsight.runs.weights import WEIGHTS_NAME, Model
 from crabsight.runtime.model_info import BUNDLED_FOLDER, CASCADE_POSTPROCESS, ModelInfo, PostprocessConfig
 from crabsight.training.hub import imagenet_weights
-from crabsight.training.input_size import ALIGNMENT, choose_body_roi, choose_preprocess
+from crabsight.training.input_size import ALIGNMENT, choose_body_roi, choose_preprocess, has_tiny_class
 from crabsight.training.settings import Settings
 
 
@@ -31,7 +31,7 @@ def initial_model(
     """A model for the classes and object sizes of these training photos.
 
     `edge` is a cascade where the labels suit one, unless the run that it starts from, or the `stored` layers of one
-    that resumes, say otherwise. It keeps an aligner only from such a run, because a fresh one would spoil short runs.
+    that resumes, say otherwise. It gains an aligner only from ImageNet: one from scratch would spoil short runs.
     """
     config, earlier, recipe = settings.config, settings.earlier, settings.recipe
     classes = infer_classes(photos, settings.roles)
@@ -39,11 +39,16 @@ def initial_model(
         may_cascade = (config.cascade or not earlier) if stored is None else stored.get("cascade")
         roi = choose_body_roi(photos, classes, recipe.augmentation.scales, config.strides) if may_cascade else None
         preprocess = choose_preprocess(photos, classes, recipe.input_size, body_roi=roi)
+        if not roi and stored is not None:
+            preprocess = replace(preprocess, strides=tuple(stored.get("strides", preprocess.strides)))
+        elif not roi and has_tiny_class(photos, classes, preprocess.photo_size):
+            preprocess = replace(preprocess, strides=tuple(sorted({8, *preprocess.strides})))
         if not roi and earlier and "pruned" in earlier.info.trained_on:  # a new level would not fit its narrowed layers
             preprocess = replace(preprocess, strides=config.strides)
         postprocess = CASCADE_POSTPROCESS if roi else PostprocessConfig()
         tails = _whole_tails(photos, classes)
-        if aligns := bool(roi and tails and (config.aligns if stored is None else stored.get("aligns"))):
+        may_align = (config.aligns or settings.origin == "imagenet") if stored is None else stored.get("aligns")
+        if aligns := bool(roi and tails and may_align):
             preprocess = replace(preprocess, alignment=ALIGNMENT)
             if sum(tail.is_box for tail in tails) > len(tails) / 2:  # from which it cannot learn the user's outlines
                 postprocess = replace(postprocess, aligned_box_weight=0)
@@ -89,7 +94,8 @@ def _fresh(config: Config, settings: Settings) -> Network:
             f"{settings.backbone_file}: not the weights of {config.backbone}. Name theirs with --backbone."
         ) from None
     if network.proposer and config.backbone != PROPOSER_BACKBONE:  # whose weights would be one more download
-        network.proposer = Model.load(BUNDLED_FOLDER / WEIGHTS_NAME).network.proposer
+        bundled = Model.load(BUNDLED_FOLDER / WEIGHTS_NAME).network
+        network.proposer, network.aligner = bundled.proposer, network.aligner and bundled.aligner
     return network
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from crabsight.core.arrays import Array
 from crabsight.core.classes import ObjectClass
 from crabsight.core.geometry import areas, centres, sides
 from crabsight.data.labels import LabelledPhoto
@@ -20,6 +21,7 @@ _PIXELS_TO_PROPOSE = 16  # side that a small body needs in a cascade
 _PIXELS_TO_FIND = 20  # side that a small part needs when a crop will measure it
 _PIXELS_TO_MEASURE = 40  # side that a small object needs when the whole view is all there is
 _PIXELS_TO_TELL = 64  # side that a small body needs for its class to show, when no crop of a part tells it
+_PIXELS_AT_STRIDE_16 = 24  # median side that a class needs, to do without a level at stride 8
 _BODY_PIXELS, _CONTEXT = 90, 1.25  # a body's side in its crop, and the crop's in bodies
 _WIDE_BODY_PIXELS, _WIDE_CONTEXT = 68, 2.6  # the same with the claws. At 1.7, most drawn juvenile males are unsure.
 _SIZE_IS_A_CUE = 1.5  # a narrower range of zooms means that size matters, so crops must not hide it
@@ -73,6 +75,13 @@ def choose_preprocess(
     return PreprocessConfig(input_size, decode_size, strides, roi, bool(fixed_strides), tiling)
 
 
+def has_tiny_class(photos: Sequence[LabelledPhoto], classes: Sequence[ObjectClass], photo_size: int) -> bool:
+    """One that is too rare to set the input size, as platelets are among blood cells. Parts have their crops."""
+    sizes, labels = _relative_sizes(photos)
+    of_classes = (sizes[labels == known.name] for known in classes if known.role != "part")
+    return any(np.median(own) * photo_size < _PIXELS_AT_STRIDE_16 for own in of_classes if len(own))
+
+
 def choose_body_roi(
     photos: Sequence[LabelledPhoto], classes: tuple[ObjectClass, ...], scales: Sequence[float], strides: tuple[int, ...]
 ) -> RoiRefinement | None:
@@ -102,9 +111,14 @@ def choose_body_roi(
 
 def seen_sizes(photos: Sequence[LabelledPhoto], scales: tuple[float, float]) -> dict[str, list[float]]:
     """For each class, the least and greatest size that training shows, in long sides of a photo."""
-    sizes = np.concatenate([np.sqrt(areas(photo.truth.boxes)) / max(photo.width, photo.height) for photo in photos])
-    labels = np.concatenate([photo.truth.labels for photo in photos])
+    sizes, labels = _relative_sizes(photos)
     return {
         name: (np.percentile(sizes[labels == name], [5, 95]) * scales).round(4).tolist()
         for name in sorted({*labels.tolist()})
     }
+
+
+def _relative_sizes(photos: Sequence[LabelledPhoto]) -> tuple[Array, Array]:
+    """Of all objects, in long sides of their photos, and their labels."""
+    sizes = np.concatenate([np.sqrt(areas(photo.truth.boxes)) / max(photo.width, photo.height) for photo in photos])
+    return sizes, np.concatenate([photo.truth.labels for photo in photos])

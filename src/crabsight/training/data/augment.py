@@ -71,7 +71,9 @@ class Batch(NamedTuple):
 
 
 class Augmenter:
-    def __init__(self, samples: Sequence[Sample], info: ModelInfo, augmentation: Augmentation) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], info: ModelInfo, augmentation: Augmentation, largest_canvas: int = 320
+    ) -> None:
         self._samples, self._augmentation = samples, augmentation
         self._preprocess = preprocess = info.preprocess
         # In a mirror, left and right swap. A point without its twin is then unlabelled, but a class cannot be.
@@ -80,7 +82,7 @@ class Augmenter:
         )
         self._flips = augmentation.flip and self._class_twins.min() >= 0
         tile = preprocess.roi.size if preprocess.roi else 64
-        cropped = tile * max(2, min(preprocess.input_size, 320) // tile)
+        cropped = tile * max(2, min(preprocess.input_size, largest_canvas) // tile)
         self.canvas_size = preprocess.input_size if preprocess.square else cropped
 
         # (sample, object) pairs. Rare classes are drawn more often, but not as often as common ones.

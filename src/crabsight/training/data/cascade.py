@@ -16,6 +16,7 @@ from crabsight.training.data.dataset import Sample
 
 _CROPS_A_VIEW = 3
 _POSITIVE_IOU, _NEGATIVE_IOU = 0.35, 0.2  # of a proposal with a body; between them, the crop teaches nothing
+_SMALL_CANVAS = 192  # px: where no object is large, it gives twice the steps a minute
 _SQUARE_SHARE = 0.4  # of the crops, turned by a right angle
 
 
@@ -100,4 +101,8 @@ class CascadeAugmenter(Augmenter):
 
 
 def build_augmenter(samples: Sequence[Sample], info: ModelInfo, augmentation: Augmentation) -> Augmenter:
-    return (CascadeAugmenter if info.preprocess.is_cascade else Augmenter)(samples, info, augmentation)
+    if (preprocess := info.preprocess).is_cascade:
+        return CascadeAugmenter(samples, info, augmentation)
+    if preprocess.roi or 32 in preprocess.strides:
+        return Augmenter(samples, info, augmentation)
+    return Augmenter(samples, info, augmentation, _SMALL_CANVAS)
