@@ -9,7 +9,7 @@ from crabsight.runtime.model_info import SHIPPED_MODELS
 
 @pytest.mark.parametrize(("model", "tail", "body"), [("bundled", 81.5, 85), ("general", 84, 86.5)])
 def test_accuracy_on_other_animals_has_not_fallen(real_data, model, tail, body):
-    summary = crabsight.evaluate(model, real_data / "greencrab/test")
+    summary = crabsight.evaluate(crabsight.Detector(model, threads=1), real_data / "greencrab/test")
     by_class = {name: figures["AP"] for name, figures in summary["classes"].items()}
     assert by_class.pop("tail") > tail
     assert np.mean([*by_class.values()]) > body

@@ -106,7 +106,7 @@ def test_a_removal_that_would_corrupt_the_network_is_refused():
 
 @pytest.fixture(scope="module")
 def dense_run(drawn_folder, tmp_path_factory):
-    crabsight.train(drawn_folder, folder := tmp_path_factory.mktemp("runs") / "dense", steps=5)
+    crabsight.train(drawn_folder, folder := tmp_path_factory.mktemp("runs") / "dense", steps=5, batch_size=2)
     return folder
 
 

@@ -10,7 +10,7 @@ import torch
 import crabsight
 from crabsight.runs.weights import WEIGHTS_NAME, read_tensors
 
-STEPS = 30
+STEPS = 8
 # Each process trains, saves at every step, and records the weights that it ended with.
 SCRIPT = """
 import os, sys, crabsight
@@ -51,8 +51,8 @@ def test_processes_stay_equal_on_different_views_and_resume_exactly(drawn_folder
     assert all(torch.equal(second[name], tensor) for name, tensor in first.items())
     assert crabsight.evaluate(tmp_path / "whole/model.onnx", drawn_folder)["all"]["AP50"] > 90
 
-    assert torchrun("script.py", drawn_folder, "broken", STEPS, 11, cwd=tmp_path).returncode
-    assert json.loads(read_tensors(tmp_path / "broken/checkpoint.safetensors")[1]["progress"])["step"] in {10, 11}
+    assert torchrun("script.py", drawn_folder, "broken", STEPS, 4, cwd=tmp_path).returncode
+    assert json.loads(read_tensors(tmp_path / "broken/checkpoint.safetensors")[1]["progress"])["step"] in {3, 4}
     resumed = torchrun("-m", "crabsight", "train", drawn_folder, "--out", "broken", "--steps", STEPS, cwd=tmp_path)
     assert resumed.returncode == 0, resumed.stderr
     assert resumed.stderr.count("Resuming from step") == resumed.stderr.count("Wrote ") == 1

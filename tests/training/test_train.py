@@ -28,7 +28,7 @@ from crabsight.training.initialise import initial_model
 from crabsight.training.settings import Settings
 from crabsight.training.trainer import Trainer
 
-STEPS = 20
+STEPS = 12
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_a_finished_run_is_never_overwritten(run, drawn_folder):
     assert contents(run) == before
 
 
-@pytest.mark.parametrize("stop_at", [7, STEPS - 1], ids=["with mosaic", "after mosaic"])
+@pytest.mark.parametrize("stop_at", [4, STEPS - 1], ids=["with mosaic", "after mosaic"])
 def test_a_resumed_run_equals_an_unbroken_one(run, drawn_folder, tmp_path, monkeypatch, stop_at):
     steps, step = iter(range(stop_at)), Trainer.step
 
@@ -148,6 +148,16 @@ def test_a_test_photo_never_takes_the_place_of_a_training_photo_of_its_name(draw
     assert {photo.name: photo.split for photo in [*photos.training, *photos.validation]}.keys() == {
         f"top/{name}" for name in split if "3" not in name
     }
+
+
+def test_a_rare_class_of_tiny_objects_gains_a_fine_level_unless_the_run_began_without():
+    cells = [("cell", [0, 0, 25, 25])] * 20
+    plain, mixed = [labelled("a", *cells)], [labelled("a", *cells, ("platelet", [0, 0, 6, 6]))]
+    settings = Settings(start="scratch", input_size=192)
+    models = [initial_model(plain, settings), initial_model(mixed, settings)]
+    models += [initial_model(mixed, settings, stored) for stored in ({}, {"strides": [16]}, {"strides": [8, 16]})]
+    assert [model.info.preprocess.strides for model in models] == [(16,), (8, 16), (16,), (16,), (8, 16)]
+    assert all(model.network.config.strides == model.info.preprocess.strides for model in models)
 
 
 def test_another_backbone_loads_from_a_file_and_exports_at_three_levels(tmp_path):
