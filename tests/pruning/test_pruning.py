@@ -113,7 +113,7 @@ def dense_run(drawn_folder, tmp_path_factory):
 def test_a_pruned_run_resumes_reloads_prunes_again_and_fine_tunes(
     command, dense_run, drawn_folder, tmp_path, monkeypatch
 ):
-    options, before = {"ratio": 1.3, "steps": 12, "max_loss": 100}, contents(dense_run)
+    options, before = {"ratio": 1.3, "steps": 12, "batch_size": 2, "max_loss": 100}, contents(dense_run)
     result = crabsight.prune(dense_run, tmp_path / "once", **options)
     assert result["before"]["gflops"] / result["after"]["gflops"] >= 1.3
     assert min(result[side]["milliseconds"] for side in ("before", "after")) > 0
