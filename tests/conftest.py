@@ -74,6 +74,13 @@ def calibration(tmp_path_factory):
 
 
 @pytest.fixture
+def patient_settings(tmp_path):
+    """A line's file for tests of delivery. On a busy computer, picks would rightly expire before they were read."""
+    (path := tmp_path / "patient.toml").write_text("expire_ms = 60000", "utf-8")
+    return path
+
+
+@pytest.fixture
 def bundled():
     from crabsight.runs.weights import WEIGHTS_NAME, Model
 

@@ -131,7 +131,7 @@ def test_a_port_in_use_is_named():
         pass
 
 
-def test_a_triggered_line_answers_every_trigger_while_clients_flood_it(calibration, tmp_path):
+def test_a_triggered_line_answers_every_trigger_while_clients_flood_it(calibration, patient_settings, tmp_path):
     (folder := tmp_path / "camera").mkdir()
     modbus, tcp, done = free_port(), free_port(), threading.Event()
 
@@ -142,7 +142,7 @@ def test_a_triggered_line_answers_every_trigger_while_clients_flood_it(calibrati
                     connection.sendall(data)
 
     options = ("--calibration", calibration, "--triggered", "--modbus-port", modbus, "--tcp-port", tcp)
-    options += ("--expire-ms", 60_000)  # on a busy computer, picks would rightly expire before they were read
+    options += ("--settings", patient_settings)
     with crabsight_process("line", folder, *options, port=tcp, log=tmp_path / "log") as line, plc_at(modbus) as plc:
         read(plc)  # connect now, because the flood may take every free connection
         floods = [(modbus, np.random.default_rng(0).bytes(4096)), (tcp, b"STATUS\n" * 500), (tcp, b"x" * 4096)]

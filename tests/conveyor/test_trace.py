@@ -47,20 +47,13 @@ def rows(path, select):
         return [row[0] for row in connection.execute(select)]
 
 
-def test_a_killed_line_has_traced_all_that_it_delivered_and_goes_on_from_there(command, calibration, tmp_path):
+def test_a_killed_line_has_traced_all_that_it_delivered_and_goes_on_from_there(
+    command, calibration, patient_settings, tmp_path
+):
     (folder := tmp_path / "camera").mkdir()
     port, home = free_port(), data_home(tmp_path / "data")
-    options = (
-        "line",
-        folder,
-        "--calibration",
-        calibration,
-        "--triggered",
-        "--modbus-port",
-        port,
-        "--expire-ms",
-        60_000,
-    )
+    options = ("line", folder, "--calibration", calibration, "--triggered", "--modbus-port", port)
+    options += ("--settings", patient_settings)
 
     def asked(plc, trigger):
         plc.write_register(registers.TRIGGER, trigger)
