@@ -141,7 +141,8 @@ def test_a_video_gives_a_record_for_each_frame_and_a_cut_one_is_named(detector, 
 
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     errors = []
-    assert 0 < len(list(crabsight.detect(path, detector, on_error=errors.append))) < 30
+    records = list(crabsight.detect(path, detector, out=tmp_path / "cut", on_error=errors.append))
+    assert 0 < len(records) == sum(1 for _ in Video(tmp_path / "cut/视频.detected.mp4")) < 30
     assert "of 30 frames" in str(*errors)
 
 

@@ -3,19 +3,26 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 
 
 def prefetch_map[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int = 2
 ) -> Generator[Result]:
-    """Like `map`, but a few results are made in advance. Unlike `Executor.map`, only a few, so memory stays flat."""
+    """Like `map`, but a few results are made in advance. As with `map`, an error of `items` comes in its turn."""
+
+    def submitted() -> Iterator[Future[Result]]:
+        try:
+            yield from (pool.submit(work, item) for item in items)
+        except Exception as error:
+            failed = Future[Result]()
+            failed.set_exception(error)
+            yield failed
+
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
+        pending = deque(islice(futures := submitted(), threads))
         while pending:
+            pending.extend(islice(futures, 1))
             yield pending.popleft().result()
 
 

@@ -116,8 +116,11 @@ def _edited_seconds(path: Path) -> float | None:
 
 @contextmanager
 def writing_video(path: Path, fps: float) -> Iterator[Callable[[Pixels], None]]:
-    """Yield a function that appends a frame to an MP4 file, which takes its size from the first."""
-    writer, written = cv2.VideoWriter(), 0
+    """Yield a function that appends a frame to an MP4 file, which takes its size from the first.
+
+    If the video that it copies turns out to be broken, the frames before the damage are kept.
+    """
+    writer, written, damage = cv2.VideoWriter(), 0, None
 
     def append(frame: Pixels) -> None:
         nonlocal written
@@ -130,6 +133,10 @@ def writing_video(path: Path, fps: float) -> Iterator[Callable[[Pixels], None]]:
     with replacing(path) as partial:
         try:
             yield append
+        except BrokenVideoError as error:
+            if not written:
+                raise
+            damage = error
         finally:
             writer.release()
         # OpenCV reports no failed write, but a file that met a full disk lacks its index.
@@ -138,6 +145,8 @@ def writing_video(path: Path, fps: float) -> Iterator[Callable[[Pixels], None]]:
         check.release()
         if stored < written:
             raise OSError(errno.EIO, tr("could not be written whole"), str(path))
+    if damage:
+        raise damage
 
 
 def frames_folder(video: Path) -> Path:

@@ -15,7 +15,7 @@ from crabsight.core.files import PathLike, as_paths, write_file
 from crabsight.core.locks import locked_folder
 from crabsight.core.parallel import prefetch_map
 from crabsight.core.photos import Photo, encode_jpeg, read_photo
-from crabsight.core.video import BrokenVideoError, Video, writing_video
+from crabsight.core.video import Video, writing_video
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.model_info import SHIPPED_MODELS
 from crabsight.runtime.small_crabs import SizeCheck
@@ -100,28 +100,18 @@ def stream_records(
 def _detect_in_video(
     source: Source, detector: Detector, folder: Path | None, min_score: float | None
 ) -> Iterator[PhotoRecord]:
-    """Damage is raised last, so that the frames before it keep their records and their annotated copy."""
-    video, sizes, damage = Video(source.path), SizeCheck(detector), list[BrokenVideoError]()
+    video, sizes = Video(source.path), SizeCheck(detector)
     target = folder and folder / source.name.with_suffix(f"{DETECTED}.mp4")
-
-    def frames() -> Iterator[Photo]:
-        try:
-            yield from map(Photo.of, video)
-        except BrokenVideoError as error:
-            damage.append(error)
-
     with writing_video(target, video.fps) if target else nullcontext() as append:
-        results, index = prefetch_map(lambda photo: (photo, detector(photo, min_score)), frames(), detector.workers), -1
+        results = prefetch_map(
+            lambda photo: (photo, detector(photo, min_score)), map(Photo.of, video), detector.workers
+        )
         for index, (photo, found) in enumerate(results):
             if sizes.add(photo, found):
                 _warn_of_small_crabs(source, detector)
             if append:
                 append(annotate(photo, found))
             yield record_of(source.path.as_posix(), photo, found, frame=index)
-        if damage and index < 0:  # inside the writer, which then leaves no file
-            raise damage[0]
-    if damage:
-        raise damage[0]
 
 
 def _warn_of_small_crabs(source: Source, detector: Detector) -> None:

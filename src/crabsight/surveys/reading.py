@@ -91,8 +91,8 @@ class SurveyReader:
         name, index = self._name(source.path), -1
         target = self.folder and self.folder / source.name.with_suffix(f"{SURVEYED}.mp4")
         start = runs[-1].seconds + 1 / video.fps if runs else 0
-        with writing_video(target, video.fps) if target else nullcontext() as show:
-            try:
+        try:
+            with writing_video(target, video.fps) if target else nullcontext() as show:
                 for index, (seconds, pixels) in enumerate(prefetched(video.timed())):
                     self.on_progress((done + min(1, index / max(video.frame_count, 1))) / len(self.sources))
                     frame = SurveyFrame(name, index, start + seconds, Photo.of(pixels))
@@ -102,15 +102,12 @@ class SurveyReader:
                         runs.append(VideoCounter(self.counter, name))
                     runs[-1].add(frame)
                     if show:
-                        show(
-                            annotate(
-                                frame.photo.shrunk(_VIDEO_SIDE), runs[-1].shown(), self.counter.classes, scores=False
-                            )
-                        )
-            except BrokenVideoError as error:
-                if index < 0:
-                    raise
-                self._failed(error, kind="incomplete", file=name, frames=index + 1)
+                        picture = frame.photo.shrunk(_VIDEO_SIDE)
+                        show(annotate(picture, runs[-1].shown(), self.counter.classes, scores=False))
+        except BrokenVideoError as error:
+            if index < 0:
+                raise
+            self._failed(error, kind="incomplete", file=name, frames=index + 1)
 
     def _ended(self, run: VideoCounter) -> View:
         return run.view(None if self.mode == "samples" else self.mode)

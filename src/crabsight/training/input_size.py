@@ -39,9 +39,7 @@ def choose_preprocess(
 
     A network with `fixed_strides` is a published one: it looks once, at a square. With `body_roi`, it is a cascade.
     """
-    # In long sides of their photos.
-    boxes = np.concatenate([photo.truth.boxes / max(photo.width, photo.height) for photo in photos])
-    labels = np.concatenate([photo.truth.labels for photo in photos])
+    boxes, labels = _relative_boxes(photos)
     sizes, large = np.sqrt(areas(boxes)), np.percentile(sides(boxes).max(axis=1), _LARGE_PERCENTILE)
     is_part = np.isin(labels, [object_class.name for object_class in classes if object_class.role == "part"])
     native = round_up(float(np.median([max(photo.width, photo.height) for photo in photos])), 32)
@@ -77,8 +75,8 @@ def choose_preprocess(
 
 def has_tiny_class(photos: Sequence[LabelledPhoto], classes: Sequence[ObjectClass], photo_size: int) -> bool:
     """One that is too rare to set the input size, as platelets are among blood cells. Parts have their crops."""
-    sizes, labels = _relative_sizes(photos)
-    of_classes = (sizes[labels == known.name] for known in classes if known.role != "part")
+    boxes, labels = _relative_boxes(photos)
+    of_classes = (np.sqrt(areas(boxes[labels == known.name])) for known in classes if known.role != "part")
     return any(np.median(own) * photo_size < _PIXELS_AT_STRIDE_16 for own in of_classes if len(own))
 
 
@@ -111,14 +109,14 @@ def choose_body_roi(
 
 def seen_sizes(photos: Sequence[LabelledPhoto], scales: tuple[float, float]) -> dict[str, list[float]]:
     """For each class, the least and greatest size that training shows, in long sides of a photo."""
-    sizes, labels = _relative_sizes(photos)
+    boxes, labels = _relative_boxes(photos)
     return {
-        name: (np.percentile(sizes[labels == name], [5, 95]) * scales).round(4).tolist()
+        name: (np.percentile(np.sqrt(areas(boxes[labels == name])), [5, 95]) * scales).round(4).tolist()
         for name in sorted({*labels.tolist()})
     }
 
 
-def _relative_sizes(photos: Sequence[LabelledPhoto]) -> tuple[Array, Array]:
+def _relative_boxes(photos: Sequence[LabelledPhoto]) -> tuple[Array, Array]:
     """Of all objects, in long sides of their photos, and their labels."""
-    sizes = np.concatenate([np.sqrt(areas(photo.truth.boxes)) / max(photo.width, photo.height) for photo in photos])
-    return sizes, np.concatenate([photo.truth.labels for photo in photos])
+    boxes = np.concatenate([photo.truth.boxes / max(photo.width, photo.height) for photo in photos])
+    return boxes, np.concatenate([photo.truth.labels for photo in photos])

@@ -27,10 +27,11 @@ from crabsight.core.geometry import (
 from crabsight.core.keypoints import mirror_indices
 from crabsight.models.network import Stage
 from crabsight.models.recipes import Augmentation
-from crabsight.runtime.model_info import ModelInfo, RoiRefinement
+from crabsight.runtime.model_info import ModelInfo, PreprocessConfig, RoiRefinement
 from crabsight.training.data.dataset import Sample
 from crabsight.training.data.photometric import distort
 
+_CANVAS, _SMALL_CANVAS = 320, 192  # px at most. Where no object is large, the small one gives twice the steps a minute.
 _CROP_SHARE = 0.4
 _AIMLESS_SHARE = 0.15  # views not aimed at an object; more when many photos have none
 _DECOY_SHARE = 0.25  # crops aimed where false guesses fall: about animals, or anywhere
@@ -71,19 +72,15 @@ class Batch(NamedTuple):
 
 
 class Augmenter:
-    def __init__(
-        self, samples: Sequence[Sample], info: ModelInfo, augmentation: Augmentation, largest_canvas: int = 320
-    ) -> None:
+    def __init__(self, samples: Sequence[Sample], info: ModelInfo, augmentation: Augmentation) -> None:
         self._samples, self._augmentation = samples, augmentation
-        self._preprocess = preprocess = info.preprocess
+        self._preprocess = info.preprocess
         # In a mirror, left and right swap. A point without its twin is then unlabelled, but a class cannot be.
         self._class_twins, self._point_twins = (
             np.array(mirror_indices(names), int) for names in (info.class_names, info.point_names)
         )
         self._flips = augmentation.flip and self._class_twins.min() >= 0
-        tile = preprocess.roi.size if preprocess.roi else 64
-        cropped = tile * max(2, min(preprocess.input_size, largest_canvas) // tile)
-        self.canvas_size = preprocess.input_size if preprocess.square else cropped
+        self.canvas_size = _canvas_size(info.preprocess)
 
         # (sample, object) pairs. Rare classes are drawn more often, but not as often as common ones.
         self._objects = np.array([(at, row) for at, sample in enumerate(samples) for row in range(len(sample.classes))])
@@ -212,6 +209,15 @@ class Augmenter:
         """A photo and a point in it, more often near its middle, where subjects are."""
         sample = self._samples[draw_index(self._any_photo, rng)]
         return sample, rng.beta(2.5, 2.5, 2) * sample.pixels.shape[1::-1]
+
+
+def _canvas_size(preprocess: PreprocessConfig) -> int:
+    """A published model's own square, or else a whole number of the crops that share a batch with whole views."""
+    if preprocess.square:
+        return preprocess.input_size
+    tile = preprocess.roi.size if preprocess.roi and not preprocess.is_cascade else 64
+    largest = _CANVAS if preprocess.roi or 32 in preprocess.strides else _SMALL_CANVAS
+    return tile * max(2, min(preprocess.input_size, largest) // tile)
 
 
 def draw_index(cumulative_weights: Array, rng: np.random.Generator) -> int:

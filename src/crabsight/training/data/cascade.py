@@ -16,7 +16,6 @@ from crabsight.training.data.dataset import Sample
 
 _CROPS_A_VIEW = 3
 _POSITIVE_IOU, _NEGATIVE_IOU = 0.35, 0.2  # of a proposal with a body; between them, the crop teaches nothing
-_SMALL_CANVAS = 192  # px: where no object is large, it gives twice the steps a minute
 _SQUARE_SHARE = 0.4  # of the crops, turned by a right angle
 
 
@@ -41,7 +40,7 @@ class CascadeAugmenter(Augmenter):
             ModelInfo((ObjectClass("body", "body"),), replace(info.preprocess, roi=None)),
             augmentation,
         )
-        self._views.canvas_size = view_size or self._views.canvas_size
+        self._views.canvas_size = view_size or self.canvas_size
         self._any_body = np.cumsum(
             np.diff(self._any_object, prepend=0) * ~np.concatenate([sample.is_part for sample in samples])
         )
@@ -101,8 +100,4 @@ class CascadeAugmenter(Augmenter):
 
 
 def build_augmenter(samples: Sequence[Sample], info: ModelInfo, augmentation: Augmentation) -> Augmenter:
-    if (preprocess := info.preprocess).is_cascade:
-        return CascadeAugmenter(samples, info, augmentation)
-    if preprocess.roi or 32 in preprocess.strides:
-        return Augmenter(samples, info, augmentation)
-    return Augmenter(samples, info, augmentation, _SMALL_CANVAS)
+    return (CascadeAugmenter if info.preprocess.is_cascade else Augmenter)(samples, info, augmentation)
