@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Commands import what they need when they run, so that start-up is quick."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -43,4 +44,6 @@ def _options(
 
 
 def main() -> None:
-    sys.exit(console.run(app))
+    status = console.run(app)
+    gc.freeze()  # or leaving would collect every library's objects, which is a tenth of a short command
+    sys.exit(status)

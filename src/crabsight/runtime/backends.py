@@ -4,6 +4,7 @@ import base64
 import os
 import platform
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -115,7 +116,10 @@ def open_model(path: Path, backend: str | None, threads: int) -> tuple[ModelInfo
             tr("{path}: over 2 GB, so not an ONNX model. Give the model.onnx of a training run.", path=path)
         )
     try:
-        return _load(path, partial(BACKENDS[backend], threads=threads)) if backend else _load_on_best(path, threads)
+        graph = path.read_bytes()
+        if backend:
+            return _load(path, graph, partial(BACKENDS[backend], threads=threads))
+        return _load_on_best(path, graph, threads)
     except CrabsightError:
         raise
     except (ImportError, OSError) as error:
@@ -135,14 +139,18 @@ def open_model(path: Path, backend: str | None, threads: int) -> tuple[ModelInfo
         raise CrabsightError(tr("{path}: not a readable ONNX model. Copy or export it again.", path=path)) from None
 
 
-def _load(path: Path, backend: Callable[[bytes], Backend]) -> tuple[ModelInfo, list[Backend]]:
-    networks = [backend(path.read_bytes())]
-    info = ModelInfo.from_json(networks[0].metadata(METADATA_KEY), path)
-    for key in info.preprocess.crop_networks:
-        graph = base64.b64decode(networks[0].metadata(key) or "")
+def _load(path: Path, graph: bytes, backend: Callable[[bytes], Backend]) -> tuple[ModelInfo, list[Backend]]:
+    first = backend(graph)
+    info = ModelInfo.from_json(first.metadata(METADATA_KEY), path)
+
+    def crop_network(key: str) -> Backend:
+        own = base64.b64decode(first.metadata(key) or "")
         # OpenVINO takes the verifier's INT8 graph without a word, and gives 0 for every crop.
-        is_misread = key == VERIFIER and isinstance(networks[0], OpenVino)
-        networks.append(OnnxRuntime(graph, 1, cuda=False) if is_misread else backend(graph))
+        is_misread = key == VERIFIER and isinstance(first, OpenVino)
+        return OnnxRuntime(own, 1, cuda=False) if is_misread else backend(own)
+
+    with ThreadPoolExecutor() as pool:  # ONNX Runtime optimises a graph without the interpreter lock
+        networks = [first, *pool.map(crop_network, info.preprocess.crop_networks)]
     for network in networks:
         if isinstance(network, OpenVino):
             network.bfloat16 = info.precision == "bfloat16"
@@ -153,16 +161,16 @@ def is_tiny(info: ModelInfo) -> bool:
     return info.precision == "int8" and info.preprocess.photo_size <= _TINY_INPUT
 
 
-def _load_on_best(path: Path, threads: int) -> tuple[ModelInfo, list[Backend]]:
+def _load_on_best(path: Path, graph: bytes, threads: int) -> tuple[ModelInfo, list[Backend]]:
     """OpenVINO on x86, except for INT8 models that are tiny or dynamically quantised.
 
     Tiny ones run as fast on ONNX Runtime, which starts half a second sooner. More than two cores would not help
     them. OpenVINO runs dynamic quantisation in float.
     """
-    if path.stat().st_size <= _TINY_BYTES:
-        info, networks = _load(path, partial(OnnxRuntime, threads=threads or _TINY_THREADS, cuda=False))
+    if len(graph) <= _TINY_BYTES:
+        info, networks = _load(path, graph, partial(OnnxRuntime, threads=threads or _TINY_THREADS, cuda=False))
         if is_tiny(info):
             return info, networks
-    if b"DynamicQuantizeLinear" in path.read_bytes():
-        return _load(path, partial(OnnxRuntime, threads=threads, cuda=False))
-    return _load(path, partial(OpenVino if IS_X86 else OnnxRuntime, threads=threads))
+    if b"DynamicQuantizeLinear" in graph:
+        return _load(path, graph, partial(OnnxRuntime, threads=threads, cuda=False))
+    return _load(path, graph, partial(OpenVino if IS_X86 else OnnxRuntime, threads=threads))

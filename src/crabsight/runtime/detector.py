@@ -3,6 +3,7 @@
 import copy
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
@@ -58,7 +59,8 @@ class Detector:
         on_cpu = [network for network in self.networks if isinstance(network, OnnxRuntime) and not network.uses_cuda]
         if on_cpu != self.networks or not is_tiny(self.info) or self.workers == 1:
             return None
-        (other := copy.copy(self))._use([network.single_threaded() for network in on_cpu], nullcontext())
+        with ThreadPoolExecutor() as pool:
+            (other := copy.copy(self))._use([*pool.map(OnnxRuntime.single_threaded, on_cpu)], nullcontext())
         return other
 
     @property
