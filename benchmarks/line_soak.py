@@ -1,6 +1,6 @@
 """A line on a real RTSP camera, broker and PLC, each of which is killed and restarted in turn. Linux only.
 
-usage: python benchmarks/line_soak.py PHOTOS WORK_FOLDER [--frames 200000]
+usage: python benchmarks/line_soak.py PHOTOS WORK_FOLDER [--frames 200000] [--fps 150]
 
 It needs the same Debian packages as the tests. Frames are small and fast, so that the soak ends in minutes.
 The film is a loop of cut-out crabs on a belt that jogs back, under a passing hand.
@@ -29,7 +29,7 @@ from crabsight.core.photos import encode_jpeg
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from peers import broker, crabsight_process, free_port, rtsp_camera
 
-SIZE, FPS = (480, 270), 150
+SIZE = 480, 270
 CRABS = 64  # more than a line knows by their looks: it would take a shorter loop for a belt that jogs back
 LANE_STEP, NEIGHBOURS = 25, 7  # each crab has a lane of its own, well apart from those of so many before it
 UP, DOWN = 35, 5  # seconds between kills, and until the restart
@@ -47,6 +47,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--frames", type=int, default=200_000)
+    parser.add_argument("--fps", type=int, default=150, help="lower it if the line drops most frames")
     arguments = parser.parse_args()
     work, rng = arguments.work, np.random.default_rng(0)
     work.mkdir(parents=True)
@@ -61,7 +62,7 @@ def main() -> None:
     flat_calibration(SIZE, 1).save(work / "flat.json")
     camera, mqtt, modbus = free_port(), free_port(), free_port()
     peers = {
-        "camera": lambda: rtsp_camera(camera, work / "frames", FPS),
+        "camera": lambda: rtsp_camera(camera, work / "frames", arguments.fps),
         "broker": lambda: broker(mqtt),
         "plc": lambda: crabsight_process("plc", "--port", modbus, log=work / "plc.log"),
     }
