@@ -22,7 +22,8 @@ def main() -> None:
                 family = next(index for index, name in enumerate(FAMILIES) if row[0].startswith(name))
                 place = float(row[3]), float(row[column])
                 axes.scatter(*place, s=70, color=f"C{family}", marker="osD^"[family])
-                axes.annotate(row[0], place, (8, 0), textcoords="offset points", va="center", size=9)
+                offset, side = (-8, "right") if row[0].startswith("SPSD") else (8, "left")  # it lies beside the YOLOs
+                axes.annotate(row[0], place, (offset, 0), textcoords="offset points", ha=side, va="center", size=9)
             axes.set(xscale="log", xlabel="Milliseconds a 1280x960 frame, on two cores", ylabel=title)
             axes.xaxis.set_major_formatter("{x:g}")
             axes.set_xlim(0.8, 4 * axes.get_xlim()[1])

@@ -38,7 +38,7 @@ from crabsight.training.input_size import ALIGNMENT
 
 PROPOSER_STEPS, READER_STEPS = (2_000, 9_000, 4_000), (11_000, 20_000)  # of each stage
 ALIGNER_STEPS, HEAD_STEPS = 4_000, 3_000
-SPSD_STEPS = 900, 100, 8_000  # dense, sparse and pruned
+SPSD_STEPS = 900, 100, 8_000, 2_400  # dense, sparse, pruned and fine-tuned
 
 
 # Chosen on the validation photos and on crab-free photos of other kinds, as docs/model-cards.md describes.
@@ -87,7 +87,7 @@ def ship(data: TrainingSet, folder: Path) -> None:
 
 def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
     """In order. Each but the last two writes the file of its name in the work folder."""
-    work = data.work
+    work, with_in_hand = data.work, replace(data, in_hand=True)
 
     def info():
         return bundled_model.untrained(data).info
@@ -109,7 +109,7 @@ def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
             data, out, PROPOSER_STEPS[1], work / "first-proposer"
         ),
         "proposer": lambda out: bundled_model.train_proposer(
-            replace(data, in_hand=True), out, PROPOSER_STEPS[2], work / "second-proposer"
+            with_in_hand, out, PROPOSER_STEPS[2], work / "second-proposer"
         ),
         "aligner": lambda out: bundled_model.train_aligner(data, out, ALIGNER_STEPS),
         "backbone": lambda out: write_file(out, dino.backbone_graph().SerializeToString()),
@@ -118,9 +118,10 @@ def stages(data: TrainingSet) -> dict[str, Callable[[Path], object]]:
             general_model.train_proposal_head(info(), work / "views", out, HEAD_STEPS),
         ),
         "dense-spsd": lambda out: spsd_model.train_dense(data, out, SPSD_STEPS[0]),
-        "pruned-spsd": lambda out: spsd_model.train_pruned(data, work / "dense-spsd", out, *SPSD_STEPS[1:]),
+        "pruned-spsd": lambda out: spsd_model.train_pruned(data, work / "dense-spsd", out, *SPSD_STEPS[1:3]),
+        "tuned-spsd": lambda out: spsd_model.fine_tune(with_in_hand, work / "pruned-spsd", out, SPSD_STEPS[3]),
         "ship": lambda _: ship(data, BUNDLED_FOLDER),
-        "ship-spsd": lambda _: spsd_model.ship(data, work / "pruned-spsd", SHIPPED_RUNS["spsd"]),
+        "ship-spsd": lambda _: spsd_model.ship(with_in_hand, work / "tuned-spsd", SHIPPED_RUNS["spsd"]),
     }
 
 

@@ -25,6 +25,7 @@ from crabsight.training.settings import Settings
 RATIO = 2.7
 CANVAS, INPUT_SIZE = 192, 320  # it trains on smaller views than it detects in, zoomed to match
 AUGMENTATION = Augmentation(scales=(0.75, 2.2), mosaic=0.4, mosaic_until=1)
+LAST_CANVAS, LAST_SIDES = 256, (200, 500)  # of the last stage: more of each crab shows, in photos of about INPUT_SIZE
 _BACK_REPEATS = 8  # a real crab that lies shell up is the likeliest to be given a tail
 
 
@@ -40,15 +41,23 @@ def untrained(data: TrainingSet) -> Model:
 
 
 @contextmanager
-def _loop(data: TrainingSet, info: ModelInfo, seed: int) -> Iterator[TrainLoop]:
+def _loop(
+    data: TrainingSet,
+    info: ModelInfo,
+    seed: int,
+    augmentation: Augmentation = AUGMENTATION,
+    learning_rate: float | None = None,
+) -> Iterator[TrainLoop]:
     every_class = replace(info, classes=infer_classes(data.real()))
     with data.samples(every_class, sharp_first=True, real_weight=2) as samples:
         tails = [sample.only(np.flatnonzero(sample.is_part)) for sample in samples]
         tails = [replace(sample, classes=0 * sample.classes, points=sample.points[:, :0]) for sample in tails]
         backs = [sample for sample in tails[: len(data.real())] if not len(sample.classes)]
         validation = keep_classes(data.validation, ["tail"])
-        settings = Settings(model="spsd", start="scratch", preset="muon", batch_size=16, seed=seed)
-        yield TrainLoop(Augmenter(tails + _BACK_REPEATS * backs, info, AUGMENTATION), validation, settings)
+        settings = Settings(
+            model="spsd", start="scratch", preset="muon", batch_size=16, seed=seed, learning_rate=learning_rate
+        )
+        yield TrainLoop(Augmenter(tails + _BACK_REPEATS * backs, info, augmentation), validation, settings)
 
 
 def train_dense(data: TrainingSet, out: Path, steps: int) -> None:
@@ -66,9 +75,17 @@ def train_pruned(data: TrainingSet, dense: Path, out: Path, sparse_steps: int, s
         loop.fit(pruning.cut(sparse, RATIO), Progress(steps, None, 8), out.with_suffix(".checkpoint")).save(out)
 
 
-def ship(data: TrainingSet, pruned: Path, folder: Path) -> None:
-    """Its threshold and precision are chosen on validation photos, as `train` chooses them."""
+def fine_tune(data: TrainingSet, pruned: Path, out: Path, steps: int) -> None:
     model = Model.load(pruned)
+    info = replace(model.info, preprocess=replace(model.info.preprocess, input_size=LAST_CANVAS))
+    augmentation = replace(AUGMENTATION, scales=tuple(side / LAST_CANVAS for side in LAST_SIDES))
+    with _loop(data, info, 2, augmentation, learning_rate=0.001) as loop:
+        loop.fit(replace(model, info=info), Progress(steps, None, 8), out.with_suffix(".checkpoint")).save(out)
+
+
+def ship(data: TrainingSet, weights: Path, folder: Path) -> None:
+    """Its threshold and precision are chosen on validation photos, as `train` chooses them."""
+    model = Model.load(weights)
     trained_on = {"model": "spsd", "pruned": model.info.trained_on["pruned"], "training_photos": len(data.photos)}
     trained_on["data"] = "greencrab, composites, drawn crabs, crab-free photos"
     preprocess = replace(model.info.preprocess, input_size=INPUT_SIZE)
