@@ -102,10 +102,9 @@ def main() -> None:
         if result["status"] == "pick"
     ]
     read = [json.loads(text) for text in (work / "plc.log").read_bytes().splitlines() if text.startswith(b"{")]
-    # A crab is known by its sex, its hinge's place across the belt and its heading. It comes round again with the film.
+    # A crab is known by its hinge's place across the belt and its heading. It comes round again with the film.
     repeats = sum(
-        earlier["sex"] == later["sex"]
-        and abs(earlier["y_mm"] - later["y_mm"]) < BODY / 60
+        abs(earlier["y_mm"] - later["y_mm"]) < BODY / 60
         and abs((earlier["heading_deg"] - later["heading_deg"] + 180) % 360 - 180) < 10
         and later["frame"] - earlier["frame"] < loop_frames / 2
         and later["clock"] - earlier["clock"] < DOWN / 2
