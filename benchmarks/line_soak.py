@@ -31,7 +31,7 @@ from peers import broker, crabsight_process, free_port, rtsp_camera
 
 SIZE = 480, 270
 CRABS = 64  # more than a line knows by their looks: it would take a shorter loop for a belt that jogs back
-LANE_STEP, NEIGHBOURS = 25, 7  # each crab has a lane of its own, well apart from those of so many before it
+LANE_STEP, NEIGHBOURS = 15, 7  # each hinge has a lane of its own, well apart from those of so many before it
 UP, DOWN = 35, 5  # seconds between kills, and until the restart
 FAULTS = {"camera": "no picture", "broker": "broker cannot be reached", "plc": "PLC is not polling"}
 
@@ -54,7 +54,8 @@ def main() -> None:
     belt = Belt(jogging, hand=True)
     undersides = [photo for photo in single_crabs(arguments.photos) if "tail" in photo.truth.labels]
     crabs, places = load(belt, 2 * undersides, CRABS, rng)  # each at an angle of its own
-    places[:, 1] = np.linspace(110, 430, CRABS)[np.arange(CRABS) * LANE_STEP % CRABS]
+    lanes = np.linspace(170, 370, CRABS)[np.arange(CRABS) * LANE_STEP % CRABS]
+    places[:, 1] = lanes - [crab.hinge[1] for crab in crabs]
     for frame in frames(belt, crabs, places, rng):
         small = cv2.resize(frame.pixels, SIZE, interpolation=cv2.INTER_AREA)
         write_file(work / f"frames/{frame.index}.jpg", encode_jpeg(small))

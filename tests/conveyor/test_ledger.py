@@ -45,3 +45,15 @@ def test_a_crab_that_is_leaving_now_may_be_one_that_was_lost_a_while_ago():
     leaving, lost = passage((1, 60), 150, SIZE[0] - 50, 2), passage((20, 30), 150, 400, 1)
     ledger = ledger_of(passage((1, 10), 150, 300, 1), leaving)
     assert ledger.look_up(painted(crab_at(400)), lost.box, lost)[0] is ledger.entries[0]
+
+
+def test_templates_that_share_a_crop_correlate_as_they_do_alone():
+    pictures, box = [painted(crab_at(400, animal=animal)) for animal in range(3)], np.array([300, 300, 500, 500.0])
+    templates = [
+        Template(picture, box + grown * np.array([-1, -1, 1, 1]), round_span=True)
+        for picture in (*pictures, np.zeros_like(pictures[0]))
+        for grown in (0, 1, 20)
+    ]
+    together = Template.correlations(templates, pictures[1], box)
+    assert together.tolist() == [template.correlation(pictures[1], box) for template in templates]
+    assert (together > 0.8).tolist() == 3 * [False] + 3 * [True] + 6 * [False]

@@ -246,7 +246,7 @@ class Decider:
             evidence.barred = tr_noop("it may have had its result") if doubtful else evidence.barred
             results.append(decision := self._decide(track, evidence))
             evidence.reported = Entry(
-                decision.result["status"], Template(pixels, passage.box), evidence.passage, passage
+                decision.result["status"], Template(pixels, passage.box, round_span=True), evidence.passage, passage
             )
             self._ledger.entries.append(evidence.reported)
         return results

@@ -124,7 +124,7 @@ class Ledger:
         in_its_place = [known for known, place in places.items() if place is not None and passage.is_at(place)]
         possible = [known for known in absent[-_REMEMBERED:] if self._may_be(known, passage)]
         possible += [known for known in in_its_place if known not in possible]
-        correlations = np.array([known.template.correlation(pixels, box) for known in possible])
+        correlations = Template.correlations([known.template for known in possible], pixels, box)
         if correlations.max(initial=0) > _SAME:
             return possible[correlations.argmax()], False
         for known in in_its_place:

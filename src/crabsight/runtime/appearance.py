@@ -1,5 +1,8 @@
 """Re-identifying a crab by its appearance, while it lies as it lay. Neither way survives a turn."""
 
+import math
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -11,6 +14,7 @@ from crabsight.runtime.preprocess import roi_crop
 ALIKE = 0.7  # a product of descriptors above which two crabs may be one
 _DESCRIPTOR = 20  # pixels along a side
 _SEARCH = 0.19  # how far a template may slide, in its sides
+_SPANS_AN_OCTAVE = 8  # so a span is rounded by no more than a box varies anyway
 _CONTEXT = 1.3  # in body sizes
 _WINDOW = cv2.createHanningWindow((_DESCRIPTOR, _DESCRIPTOR), cv2.CV_32F)[..., None] ** 0.5
 
@@ -24,27 +28,42 @@ def describe(pixels: Pixels, boxes: Array) -> Array:
 
 
 class Template:
-    """Slower and surer, because it is aligned with what it is compared to. `side` is in pixels."""
+    """Slower and surer, because it is aligned with what it is compared to. `side` is in pixels.
 
-    def __init__(self, pixels: Pixels, box: Array, side: int = 32) -> None:
-        self._span = float(sides(box).max())
+    With `round_span`, crabs of about one size have one span, and share a crop in `correlations`.
+    """
+
+    def __init__(self, pixels: Pixels, box: Array, side: int = 32, *, round_span: bool = False) -> None:
+        self._span, self._side = float(sides(box).max()), side
+        if round_span:
+            self._span = 2 ** (round(_SPANS_AN_OCTAVE * math.log2(max(self._span, 1))) / _SPANS_AN_OCTAVE)
         self._detail = _detail(pixels, centres(box), self._span, side)
 
     def correlation(self, pixels: Pixels, box: Array) -> float:
-        return self.locate(pixels, box)[0]
+        return self._match(self._search_area(pixels, box)).max().item()
+
+    @staticmethod
+    def correlations(templates: Sequence[Template], pixels: Pixels, box: Array) -> Array:
+        """The `correlation` of each."""
+        scales = {(own._span, own._side): own for own in templates}
+        areas = {scale: own._search_area(pixels, box) for scale, own in scales.items()}
+        return np.array([own._match(areas[own._span, own._side]).max() for own in templates])
 
     def locate(self, pixels: Pixels, box: Array) -> tuple[float, Array]:
         """The best correlation near the middle of `box`, and where the template's middle then lies."""
-        if not self._detail.any():
-            return 0, centres(box)
-        slide, step = round(_SEARCH * len(self._detail)), self._span / len(self._detail)
-        side = len(self._detail) + 2 * slide
-        correlations = cv2.matchTemplate(
-            _detail(pixels, centres(box), step * side, side), self._detail, cv2.TM_CCOEFF_NORMED
-        )
+        correlations = self._match(self._search_area(pixels, box))
         _, best, _, (x, y) = cv2.minMaxLoc(correlations)
         peak = np.array([_peak(correlations[y], x), _peak(correlations[:, x], y)])
-        return best, centres(box) + step * (peak - slide)
+        return best, centres(box) + (peak - len(correlations) // 2) * self._span / self._side
+
+    def _search_area(self, pixels: Pixels, box: Array) -> Array:
+        side = self._side + 2 * round(_SEARCH * self._side)
+        return _detail(pixels, centres(box), self._span / self._side * side, side)
+
+    def _match(self, area: Array) -> Array:
+        if not self._detail.any():  # OpenCV finds a blank template everywhere
+            return np.zeros((1, 1))
+        return cv2.matchTemplate(area, self._detail, cv2.TM_CCOEFF_NORMED)
 
 
 def _peak(values: Array, at: int) -> float:
