@@ -16,7 +16,7 @@ def ledger_of(confirmed, last, lapsed=False):
     """It knows animal 0, whose track went on from `confirmed` to `last`."""
     (ledger := Ledger(np.array(SIZE))).show(60, painted([]), lapsed=lapsed)
     x, y = (confirmed.box[:2] + 100).astype(int).tolist()
-    ledger.entries.append(Entry("pick", Template(painted(crab_at(x, y=y)), confirmed.box), last, confirmed))
+    ledger.entries.append(Entry.of("pick", painted(crab_at(x, y=y)), last, confirmed))
     return ledger
 
 
@@ -57,3 +57,12 @@ def test_templates_that_share_a_crop_correlate_as_they_do_alone():
     together = Template.correlations(templates, pictures[1], box)
     assert together.tolist() == [template.correlation(pictures[1], box) for template in templates]
     assert (together > 0.8).tolist() == 3 * [False] + 3 * [True] + 6 * [False]
+
+
+def test_a_dark_crab_is_known_although_a_hand_lay_on_its_edge():
+    before, after = passage((1, 10), 150, 400, 1), passage((40, 60), 150, 400, 2)
+    touched = (dark := painted(crab_at(400)) // 4).copy()
+    touched[:, 480:] = 214, 160, 130
+    (ledger := Ledger(np.array(SIZE))).show(60, dark, lapsed=False)
+    ledger.entries.append(Entry.of("pick", touched, before, before))
+    assert ledger.look_up(dark, after.box, after) != (None, False)

@@ -25,7 +25,7 @@ from crabsight.core.detections import Detections
 from crabsight.core.geometry import box_iou, centres, sides
 from crabsight.core.i18n import tr_noop
 from crabsight.core.photos import Photo
-from crabsight.runtime.appearance import ALIKE, Template, describe
+from crabsight.runtime.appearance import ALIKE, describe
 from crabsight.runtime.detector import Detector
 from crabsight.runtime.tracking import WEAK_SHARE, Track, Tracker, shows_whole
 
@@ -245,9 +245,7 @@ class Decider:
                 continue
             evidence.barred = tr_noop("it may have had its result") if doubtful else evidence.barred
             results.append(decision := self._decide(track, evidence))
-            evidence.reported = Entry(
-                decision.result["status"], Template(pixels, passage.box, round_span=True), evidence.passage, passage
-            )
+            evidence.reported = Entry.of(decision.result["status"], pixels, evidence.passage, passage)
             self._ledger.entries.append(evidence.reported)
         return results
 

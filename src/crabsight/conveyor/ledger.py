@@ -74,6 +74,11 @@ class Entry:
     passage: Passage
     confirmed: Passage  # as it stood when the template last matched
 
+    @classmethod
+    def of(cls, status: str, pixels: Pixels, passage: Passage, seen: Passage) -> Entry:
+        """`pixels` show the crab where it was `seen`."""
+        return cls(status, Template(pixels, seen.box, round_span=True, normalise_contrast=True), passage, seen)
+
     @property
     def has_kept_its_place(self) -> bool:
         """On the belt, since it was confirmed. Otherwise its track may have slipped onto another crab."""

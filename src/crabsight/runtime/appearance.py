@@ -15,6 +15,7 @@ ALIKE = 0.7  # a product of descriptors above which two crabs may be one
 _DESCRIPTOR = 20  # pixels along a side
 _SEARCH = 0.19  # how far a template may slide, in its sides
 _SPANS_AN_OCTAVE = 8  # so a span is rounded by no more than a box varies anyway
+_NOISE = 2  # grey levels of contrast, which are not amplified
 _CONTEXT = 1.3  # in body sizes
 _WINDOW = cv2.createHanningWindow((_DESCRIPTOR, _DESCRIPTOR), cv2.CV_32F)[..., None] ** 0.5
 
@@ -30,14 +31,18 @@ def describe(pixels: Pixels, boxes: Array) -> Array:
 class Template:
     """Slower and surer, because it is aligned with what it is compared to. `side` is in pixels.
 
-    With `round_span`, crabs of about one size have one span, and share a crop in `correlations`.
+    With `round_span`, crabs of about one size have one span, and share a crop in `correlations`. With
+    `normalise_contrast`, the edge of a hand cannot outweigh the faint marks of a dark crab.
     """
 
-    def __init__(self, pixels: Pixels, box: Array, side: int = 32, *, round_span: bool = False) -> None:
+    def __init__(
+        self, pixels: Pixels, box: Array, side: int = 32, *, round_span: bool = False, normalise_contrast: bool = False
+    ) -> None:
         self._span, self._side = float(sides(box).max()), side
+        self._crop = _normalised_detail if normalise_contrast else _detail
         if round_span:
             self._span = 2 ** (round(_SPANS_AN_OCTAVE * math.log2(max(self._span, 1))) / _SPANS_AN_OCTAVE)
-        self._detail = _detail(pixels, centres(box), self._span, side)
+        self._detail = self._crop(pixels, centres(box), self._span, side)
 
     def correlation(self, pixels: Pixels, box: Array) -> float:
         return self._match(self._search_area(pixels, box)).max().item()
@@ -45,9 +50,9 @@ class Template:
     @staticmethod
     def correlations(templates: Sequence[Template], pixels: Pixels, box: Array) -> Array:
         """The `correlation` of each."""
-        scales = {(own._span, own._side): own for own in templates}
-        areas = {scale: own._search_area(pixels, box) for scale, own in scales.items()}
-        return np.array([own._match(areas[own._span, own._side]).max() for own in templates])
+        kinds = {(own._span, own._side, own._crop): own for own in templates}
+        areas = {kind: own._search_area(pixels, box) for kind, own in kinds.items()}
+        return np.array([own._match(areas[own._span, own._side, own._crop]).max() for own in templates])
 
     def locate(self, pixels: Pixels, box: Array) -> tuple[float, Array]:
         """The best correlation near the middle of `box`, and where the template's middle then lies."""
@@ -58,7 +63,7 @@ class Template:
 
     def _search_area(self, pixels: Pixels, box: Array) -> Array:
         side = self._side + 2 * round(_SEARCH * self._side)
-        return _detail(pixels, centres(box), self._span / self._side * side, side)
+        return self._crop(pixels, centres(box), self._span / self._side * side, side)
 
     def _match(self, area: Array) -> Array:
         if not self._detail.any():  # OpenCV finds a blank template everywhere
@@ -79,3 +84,10 @@ def _detail(pixels: Pixels, centre: Array, span: float, side: int) -> Array:
     crop = roi_crop(pixels, [*(centre - span / 2), *(centre + span / 2)], RoiRefinement(side, 1, supersampling=3))[0]
     smooth = cv2.blur(crop.astype(np.float32), (2, 2))
     return smooth - cv2.blur(smooth, (5, 5))
+
+
+def _normalised_detail(pixels: Pixels, centre: Array, span: float, side: int) -> Array:
+    """Local contrast normalisation."""
+    detail = _detail(pixels, centre, span, side)
+    energy = cv2.blur(np.einsum("yxc,yxc->yx", detail, detail) / 3, (5, 5))
+    return detail / (np.sqrt(np.abs(energy)) + _NOISE)[..., None]
