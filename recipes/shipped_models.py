@@ -51,7 +51,9 @@ BUNDLED = {
 }
 GENERAL = {
     "threshold": 0.55,
-    "postprocess": PostprocessConfig(min_roi_score=0.15, verified_from=0.25, score_power=2, proposal_weight=0.62),
+    "postprocess": replace(
+        CASCADE_POSTPROCESS, min_roi_score=0.15, verified_from=0.25, score_power=2, proposal_weight=0.62
+    ),
 }
 
 
